@@ -42,7 +42,9 @@ class Bridge:
 
     def answer(self, request: Json) -> Json:
         try:
-            return {"id": request["id"], "text": self._text(request)}
+            text = self._text(request)
+            result = {"result": {"prependContext": text}} if text and request["hook"] == "prompt" else {}
+            return {"id": request["id"], "text": text, **result}
         except (ThroughlineError, OSError) as error:
             if request["hook"] != "tool" or not isinstance(error, UsageError):  # that may quote an argument
                 self._log(str(from_os_error(error) if isinstance(error, OSError) else error))

@@ -60,6 +60,8 @@ export default {
   id: "throughline",
   name: "Throughline",
   register(api) {
+    // The memory slot's plugin asks through this one, so that both are served by one child.
+    shared.ask = (hook, context, fields) => ask(api, hook, context, fields, hook === "tool" ? WORK_WAIT_MS : PROMPT_WAIT_MS);
     api.registerService({
       id: "throughline",
       start: () => void (shared.child ??= start(api)),
@@ -67,7 +69,7 @@ export default {
     });
     api.on("before_prompt_build", async (event, context) => {
       const answer = await ask(api, "prompt", context, { message: event.currentUserMessage ?? event.prompt }, PROMPT_WAIT_MS);
-      return answer?.text ? { prependContext: answer.text } : undefined;
+      return answer?.result;
     });
     api.on("agent_end", async (_event, context) => {
       await ask(api, "turn_end", context, {}, WORK_WAIT_MS);
