@@ -36,6 +36,8 @@ _MODULES = {
     "hook": "claude_code",
     "timeline": "timeline",
     "sync": "syncing",
+    "runs": "runs",
+    "recorder": "runs",
 }
 
 

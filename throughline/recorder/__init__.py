@@ -1,0 +1,1 @@
+"""Opt-in recording of runs, and their replay without side effects."""
