@@ -22,7 +22,8 @@ from tests.states import State
 from throughline.config import load_settings
 from throughline.errors import ThroughlineError
 from throughline.operations import schedule
-from throughline.operations.schedule import Launch
+from throughline.operations.schedule import cron, launchd, systemd
+from throughline.operations.schedule.jobs import Launch
 
 SCRIPT = Path(sys.executable).with_name("throughline")
 SYSTEM_PROGRAM = "/usr/local/bin/throughline"
@@ -48,10 +49,10 @@ esac
 
 def shipped():
     folders = {
-        "cron": {"crontab": CRON_HEAD + schedule.crontab(Launch(["~/.local/bin/throughline"], {}))},
-        "deploy/systemd/user": schedule.systemd_units(Launch(["~/.local/bin/throughline"], {})),
-        "deploy/systemd/system": schedule.systemd_units(Launch([SYSTEM_PROGRAM], {}), system=True),
-        "deploy/launchd": schedule.launchd_jobs(
+        "cron": {"crontab": CRON_HEAD + cron.render(Launch(["~/.local/bin/throughline"], {}))},
+        "deploy/systemd/user": systemd.render(Launch(["~/.local/bin/throughline"], {})),
+        "deploy/systemd/system": systemd.render(Launch([SYSTEM_PROGRAM], {}), system=True),
+        "deploy/launchd": launchd.render(
             Launch(["/Users/YOU/.local/bin/throughline"], {}), "/Users/YOU/Library/Logs/throughline.log"
         ),
     }
@@ -233,7 +234,7 @@ def test_an_installed_schedule_runs_with_awkward_paths(cli, machine, monkeypatch
     monkeypatch.setenv("THROUGHLINE_CONFIG_DIR", str(place / "config"))
     monkeypatch.setenv("THROUGHLINE_HOME", str(place / "memory"))
     program = link(place / "throughline")
-    monkeypatch.setattr(schedule, "_program", lambda: [str(program)])
+    monkeypatch.setattr(schedule.jobs, "_program", lambda: [str(program)])
     machine.has(scheduler)
     assert schedule.describe().startswith(f"{scheduler}: ")
     machine.install(state.path)
@@ -249,7 +250,7 @@ def test_an_installed_schedule_runs_with_awkward_paths(cli, machine, monkeypatch
 
 @pytest.mark.parametrize("halves_backslashes", [True, False])
 def test_every_cron_reads_the_same_path(halves_backslashes):
-    table = schedule.crontab(Launch(["/bin/sh", "-c", 'printf %s "$PLACE"'], {"PLACE": AWKWARD}))
+    table = cron.render(Launch(["/bin/sh", "-c", 'printf %s "$PLACE"'], {"PLACE": AWKWARD}))
     command, _ = cron_jobs(table, halves_backslashes)[0]
     assert subprocess.check_output(command, text=True) == AWKWARD
 
@@ -257,7 +258,7 @@ def test_every_cron_reads_the_same_path(halves_backslashes):
 @pytest.mark.parametrize("name", [AWKWARD, "a b 100%"])
 def test_systemd_accepts_awkward_paths(cli, name):
     program = link(cli.home / name / "throughline")
-    for unit, text in schedule.systemd_units(Launch([str(program)], {"PLACE": name})).items():
+    for unit, text in systemd.render(Launch([str(program)], {"PLACE": name})).items():
         (cli.home / unit).write_text(text)
     systemd_analyze(cli.home, "--user", "verify", *cli.home.glob("throughline-*"))
 
