@@ -32,8 +32,7 @@ class Settings(NamedTuple):
     timezone: str = ""  # unset: OpenClaw's userTimezone, or else the machine's
     retention: str = ""  # unset: keep everything
     semantic_model: str = ""  # unset: whatever the workspace has; "off" for none
-    record: str = ""  # the agents whose runs are recorded, or "*" for all; unset: none
-    record_retention: str = "3d"
+    record_retention: str = "3d"  # how long a recorded run is kept
     record_megabytes: int = 500  # for each agent; beyond it the oldest recordings go
 
 
