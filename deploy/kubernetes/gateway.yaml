@@ -1,4 +1,4 @@
-# Gateways, each with a capture sidecar, on one PostgreSQL. docs/postgres.md makes the secrets and the images.
+# Gateways, each with a capture sidecar, on one PostgreSQL. docs/deployment.md makes the secrets and the images.
 apiVersion: v1
 kind: Service
 metadata:
