@@ -2,6 +2,7 @@
 
 import re
 from functools import cached_property
+from itertools import filterfalse
 
 from throughline.model import Json
 from throughline.words import is_unspaced, words_of
@@ -9,6 +10,8 @@ from throughline.words import is_unspaced, words_of
 _LONGEST = 24  # words
 _ALLOWED = {"wishes": 1, "pleasantries": 2, "steps": 5}  # words of substance after each kind of opener
 _LONGEST_OPENER = 5
+# These may come before an opener of several words. Other filler may not: "We have a leak" is not "Have a nice day".
+_CONNECTIVES = frozenset("and so also now first just ok okay oh und y et e ahora ora agora теперь".split())
 
 
 class _Vocabulary:
@@ -25,6 +28,14 @@ class _Vocabulary:
     @cached_property
     def allowances(self) -> dict[tuple[str, ...], int]:
         return {tuple(words_of(opener)): _ALLOWED[name] for name in _ALLOWED for opener in self._openers[name]}
+
+    def opening(self, words: list[str]) -> tuple[int, list[str]]:
+        """Return how many words of substance the opener allows, and those that follow it. No opener allows none."""
+        for start in (0, 1) if words and words[0] in _CONNECTIVES else (0,):
+            for end in range(min(start + _LONGEST_OPENER, len(words)), 2 * start, -1):
+                if allowed := self.allowances.get(tuple(words[start:end])):
+                    return allowed, [word for word in words[end:] if word not in self.filler]
+        return 0, [word for word in words if word not in self.filler]
 
     @cached_property
     def opener_words(self) -> frozenset[str]:
@@ -55,40 +66,42 @@ class Noise:
             return False
         if len(substance) > 2 and vocabulary.opener_words.isdisjoint(words):  # more than names, and nothing allows it
             return False
-        if any(word[0].isdigit() or word[-1].isdigit() for word in substance):
+        if any(word[0].isdigit() or word[-1].isdigit() for word in filterfalse(str.isalpha, substance)):
             return False
-        clauses = [clause for clause in re.split(r"[,;:—–(]| - ", sentence) if words_of(clause)]
-        if len(clauses) > 1 and _is_name(clauses[-1]) and sentence.endswith(f",{clauses[-1]}"):
-            clauses.pop()  # the listener's
-        return all(self._is_empty(clause, vocabulary) for clause in clauses) and not self.is_statement(sentence)
+        clauses = _clauses(sentence, words)
+        return all(self._is_empty(*clause, vocabulary) for clause in clauses) and not self.is_statement(sentence)
 
     def is_filler(self, words: list[str]) -> bool:
-        return self._any_script.filler.issuperset(words)
+        """Whether a heading names nothing, like "Here is an overview"."""
+        text = " ".join(words)
+        if text.isascii():
+            return not self._ascii.opening(words)[1]
+        return self._is_unspaced_filler(words) if is_unspaced(text) else not self._any_script.opening(words)[1]
 
     def is_statement(self, sentence: str) -> bool:
-        return any(re.match(pattern, sentence, re.I) for pattern in self._rules["statements"])
+        return any(pattern.match(sentence) for pattern in self._statements)
 
-    def _is_empty(self, clause: str, vocabulary: _Vocabulary) -> bool:
-        words = words_of(clause)
+    def _is_empty(self, clause: str, words: list[str], vocabulary: _Vocabulary) -> bool:
         if words[0] in vocabulary.courtesies and len(words) == 2 and _is_name(clause.strip(" !.").rpartition(" ")[2]):
             return True
         if vocabulary.filler.issuperset(words):
             return True
-        for length in range(min(_LONGEST_OPENER, len(words)), 0, -1):
-            if (allowed := vocabulary.allowances.get(tuple(words[:length]))) is not None:
-                substance = [word for word in words[length:] if word not in vocabulary.filler]
-                # German capitalises every noun, so there a capital marks no name.
-                names = (
-                    []
-                    if re.search(r"\b(ich|der|die|das|dem|den|dein\w*|guten?|schönen?)\b", clause, re.I)
-                    else _names(clause)
-                )
-                return len(substance) <= allowed and not any(name in substance for name in names)
-        return False
+        allowed, substance = vocabulary.opening(words)
+        if len(substance) > allowed:
+            return False
+        if not substance:
+            return True
+        # German capitalises every noun, so there a capital marks no name.
+        german = re.search(r"\b(ich|der|die|das|dem|den|dein\w*|guten?|schönen?)\b", clause, re.I)
+        return bool(german) or not any(name in substance for name in _names(clause))
 
     def _is_unspaced_filler(self, words: list[str]) -> bool:
         rest, removed = self._phrases.subn(" ", " ".join(words))
-        return removed > 0 and self.is_filler(re.sub("[\u3041-\u3096ー]", " ", rest).split())
+        return removed > 0 and self._any_script.filler.issuperset(re.sub("[\u3041-\u3096ー]", " ", rest).split())
+
+    @cached_property
+    def _statements(self) -> list[re.Pattern[str]]:
+        return [re.compile(pattern, re.I) for pattern in self._rules["statements"]]
 
     @cached_property
     def _any_script(self) -> _Vocabulary:
@@ -100,6 +113,17 @@ class Noise:
         korean = "|".join(phrase for phrase in phrases if "가" <= phrase[0] <= "힣")
         others = "|".join(phrase for phrase in phrases if not "가" <= phrase[0] <= "힣")
         return re.compile(rf"\b(?:{korean})\w*|{others}")
+
+
+def _clauses(sentence: str, words: list[str]) -> list[tuple[str, list[str]]]:
+    """Return each clause with its words, less the listener's name at the end."""
+    parts = re.split(r"[,;:—–(]| - ", sentence)
+    if len(parts) == 1:
+        return [(sentence, words)] if words else []
+    clauses = [(part, found) for part in parts if (found := words_of(part))]
+    if len(clauses) > 1 and _is_name(last := clauses[-1][0]) and sentence.endswith(f",{last}"):
+        clauses.pop()
+    return clauses
 
 
 def _is_name(clause: str) -> bool:
