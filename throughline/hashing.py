@@ -1,8 +1,11 @@
 """Keyed hashes. A plain hash of a phone number is reversed by counting; one under a secret key is not."""
 
-from hashlib import blake2b
-
 from throughline.model import Address
+
+try:  # hashlib has this same function, but loads all of OpenSSL first, which is a twentieth of a run
+    from _blake2 import blake2b
+except ImportError:
+    from hashlib import blake2b
 
 
 class Hasher:

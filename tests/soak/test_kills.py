@@ -32,6 +32,7 @@ def phase(monkeypatch):
         intake, "_BATCH", 70
     )  # so that a batch holds the end of one transcript and the start of the next
     monkeypatch.setattr(consolidate, "_BATCHES_PER_COMMIT", 2)
+    monkeypatch.setattr(capture, "_CHECKPOINT_SHARE", 1)
     with mmap.mmap(-1, 3) as shared:
         for value, owner, name in ((CAPTURE, capture.AgentCapture, "_capture"), (DRAIN, consolidate, "file_inbox")):
 
@@ -49,6 +50,7 @@ def phase(monkeypatch):
 def killed(cli, phase, arguments, target, delay):
     """Run a command in a fork, and kill it some time into a phase. Return the phase that was hit, or 0 for none."""
     phase[:] = bytes(3)
+    watched, inherited = os.pipe()  # closes once the command's own children have ended too
     if not (child := os.fork()):
         try:
             errors = cli(*arguments).stderr.splitlines()
@@ -58,13 +60,16 @@ def killed(cli, phase, arguments, target, delay):
             traceback.print_exc()
         finally:
             os._exit(1)
-    while not phase[target]:
-        if (ended := os.waitpid(child, os.WNOHANG))[0]:
-            assert ended[1] == 0, f"{arguments} failed after an earlier kill"
-            return 0
-        time.sleep(0.0002)
-    time.sleep(delay)
-    os.kill(child, signal.SIGKILL)
+    os.close(inherited)
+    with open(watched, "rb") as processes:
+        while not phase[target]:
+            if (ended := os.waitpid(child, os.WNOHANG))[0]:
+                assert ended[1] == 0, f"{arguments} failed after an earlier kill"
+                return 0
+            time.sleep(0.0002)
+        time.sleep(delay)
+        os.kill(child, signal.SIGKILL)
+        processes.read()
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     assert code in (0, -signal.SIGKILL), f"{arguments} failed after an earlier kill"
     return phase[0]

@@ -3,6 +3,9 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime, time, timedelta, tzinfo
+from functools import cache
+
+from ahocorasick_rs import AhoCorasick
 
 from throughline import times
 from throughline.dates.future import due_in, given_day
@@ -17,25 +20,27 @@ _CLOCK = r"\b(?:(at|by|before|um|bis) )?(\d\d?)(?:[:.](\d\d))? ?([ap]\.?m\b|uhr\
 class Promises:
     def __init__(self, rules: Json) -> None:
         self._rules = rules
-        self._hints = [hint.lower() for hint in rules["hints"]]
-        self._ascii_hints = [hint for hint in self._hints if hint.isascii()]
+        self._hints_in = AhoCorasick([hint.lower() for hint in rules["hints"] if hint]).find_matches_as_indexes
+        self._tries_all = "" in rules["hints"]
 
     def find(self, line: str) -> Iterator[tuple[int, str]]:
         """Yield each promise with its place in the line."""
-        hints = self._ascii_hints if line.isascii() else self._hints
-        hints = list(filter(line.lower().__contains__, self._ascii_hints if line.isascii() else self._hints))
-        for place, sentence in enumerate(sentences_of(line)) if hints else ():
+        for place, sentence in enumerate(sentences_of(line)) if self._hinted(line.lower()) else ():
             lowered = sentence.lower()
-            if (
-                any(map(lowered.__contains__, hints))
-                and self._any("patterns", lowered)
-                and not self._any("unless", lowered)
-            ):
+            if self._hinted(lowered) and self._any("patterns", lowered) and not self._any("unless", lowered):
                 yield place, sentence
 
+    def _hinted(self, lowered: str) -> bool:
+        return self._tries_all or bool(self._hints_in(lowered))
+
     def _any(self, name: str, lowered: str) -> bool:
-        """Ignoring case is slow to compile and to run, so it is asked for only where a pattern needs it."""
-        return any(re.search(pattern, lowered, 0 if pattern.islower() else re.I) for pattern in self._rules[name])
+        return any(_compiled(pattern).search(lowered) for pattern in self._rules[name])
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    """Ignoring case is slow to compile and to run, so it is asked for only where a pattern needs it."""
+    return re.compile(pattern, 0 if pattern.islower() else re.I)
 
 
 def terms_of_promise(text: str, said_at: int, zone: tzinfo | None, *, given: bool = False) -> Json:
@@ -47,7 +52,7 @@ def terms_of_promise(text: str, said_at: int, zone: tzinfo | None, *, given: boo
     if given and re.match(r"\d{4}-\d\d-\d\d[T ]\d", text):
         return _due(times.to_local(times.parse_since(text, zone), zone))
     words = words_of(spelled_out(text))
-    spans = (length_at(words, place + 1) for place, word in enumerate(words) if word in ("in", "within"))
+    spans = [length_at(words, place + 1) for place, word in enumerate(words) if word in ("in", "within")]
     if soon := next((span[0] for span in spans if span and span[0] < timedelta(1)), None):
         return _due(said + soon)
     day, hour = given_day(words, said) if given else due_in(words, said), _hour(text)
@@ -65,9 +70,8 @@ def _due(moment: datetime) -> Json:
 def _hour(text: str) -> time | None:
     if "noon" not in text and not any(map(text.__contains__, "0123456789")):
         return None
-    for clock in re.finditer(
-        _CLOCK, text.lower().replace("noon", "12:00") if "afternoon" not in text else text.lower()
-    ):
+    lowered = text.lower() if "afternoon" in text else text.lower().replace("noon", "12:00")
+    for clock in _compiled(_CLOCK).finditer(lowered):
         hour, minute, half = int(clock[2]), int(clock[3] or 0), clock[4] or ""
         if (half or (clock[1] and ":" in clock[0])) and hour < 24 and minute < 60:
             return time(hour % 12 + 12 * (half[0] == "p") if half[:1] in ("a", "p") else hour, minute)

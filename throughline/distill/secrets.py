@@ -13,6 +13,8 @@ EMAIL_MASK = "[email recipient]"
 EMAIL = r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+"
 _REACH = 240  # bytes after a label in which its value may stand
 _LONG_WORD = r"(?<![\w/+=.:-])[A-Za-z0-9_+-]{32,}={0,2}(?![\w/])"
+# Rules out a long word far faster than the pattern does.
+_AS_RUNS, _LONG_RUN = b" " * 33 + b"x" * 94 + b" " * 129, b"x" * 32
 
 
 class _Scan:
@@ -44,7 +46,7 @@ class SecretFinder:
     def find_in_reply(self, text: str) -> list[str]:
         """Also take a long random word for a secret, with no label to say so."""
         found = self._find(text, self._thorough, nearby=1)
-        if len(max(text.split(), key=len, default="")) >= 32:
+        if _LONG_RUN in text.encode().translate(_AS_RUNS):
             found += filter(_is_dense, re.findall(_LONG_WORD, text))
         return found
 

@@ -1,6 +1,5 @@
 """What the owner's session in another host does with an agent's memory: read from it, and add to it."""
 
-import os
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -54,9 +53,6 @@ class Guest:
             for failure in (*report.problems, *report.failures) if isinstance(report, AgentReport) else ():
                 warn(failure)
 
-        settings, workspace = self._settings, self._workspace
-        if os.path.isdir(state_dir := workspace.manifest.get("state_dir", "")):
-            installation = Installation(state_dir, workspace.manifest.get("config", ""))
-            budgets = (times.parse_since(settings.since), settings.max_sessions, settings.max_messages)
-            plan = Plan(settings, *budgets, drain=True, patient=False)
-            run_agents(installation, {workspace.agent: workspace.path}, plan, tell)
+        workspace = self._workspace
+        if installation := Installation.recorded_in(workspace):
+            run_agents(installation, {workspace.agent: workspace.path}, Plan.before_answer(self._settings), tell)

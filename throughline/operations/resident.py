@@ -47,13 +47,12 @@ class Resident:
             installation = Installation.find(settings.state_dir)
             named = {agent: self._named.get(agent_id(agent))} if agent else self._named
             agents = choose_agents(installation, named)
-            since = times.parse_since(settings.since)
+            plan = Plan.before_answer(settings)
         except ThroughlineError as error:
             report = AgentReport(agent or "throughline")
             report.fail(str(error), error.exit_code)
             self._tell(report)
             return []
-        plan = Plan(settings, since, settings.max_sessions, settings.max_messages, drain=True, patient=False)
         run_agents(installation, agents, plan, self._tell)
         return list(agents)
 

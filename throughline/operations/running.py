@@ -1,9 +1,11 @@
 """A run over an installation's agents: capture each, then drain it. One agent's failure never stops the next."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from typing import NamedTuple
 
 from throughline.errors import Busy, ThroughlineError, UsageError, from_os_error
 from throughline.operations.health import record_run
@@ -15,7 +17,7 @@ from throughline.sources.installation import Installation, agent_id
 from throughline.workspace import Workspace
 
 Tell = Callable[[SessionReport | AgentReport], None]
-_MAX_WORKERS = 2  # a backfill runs beside the gateway, and each worker takes about 40 MB
+_WORKERS = 2  # a backfill runs beside the gateway, and each worker takes about 25 MB
 
 
 def choose_agents(installation: Installation, named: Mapping[str, str | None]) -> dict[str, str | None]:
@@ -35,30 +37,74 @@ def choose_agents(installation: Installation, named: Mapping[str, str | None]) -
 
 def run_agents(installation: Installation, agents: Mapping[str, str | None], plan: Plan, tell: Tell) -> None:
     """Tell each session's report as it is made, and then its agent's."""
-    jobs = [partial(_run_agent, installation, agent, path, plan) for agent, path in agents.items()]
-    workers = min(len(jobs), os.cpu_count() or 1, _MAX_WORKERS)
-    if plan.backfill and workers > 1:
+    jobs = [partial(_capture, installation, agent, path, plan) for agent, path in agents.items()]
+    if plan.backfill and (os.cpu_count() or 1) > 1:
         from throughline.operations.parallel import side_by_side
 
-        for report in side_by_side(jobs, workers):
-            tell(report)
+        # This process fills the stores while its children capture.
+        receiver = _Receiver(plan, tell, drains_early=plan.drain)
+        for event in side_by_side(jobs, _WORKERS):
+            receiver.take(event)
     else:
         for job in jobs:
-            job(tell)
+            job(_Receiver(plan, tell, drains_early=False).take)
 
 
-def _run_agent(installation: Installation, agent: str, path: str | None, plan: Plan, tell: Tell) -> None:
-    report = AgentReport(agent)
-    workspace: Workspace | None = None
+class _Batch(NamedTuple):
+    workspace: str
+
+
+class _Captured(NamedTuple):
+    workspace: str | None
+    report: AgentReport
+
+
+_Event = SessionReport | _Batch | _Captured
+
+
+def _capture(
+    installation: Installation, agent: str, path: str | None, plan: Plan, send: Callable[[_Event], None]
+) -> None:
+    report, folder = AgentReport(agent), None
     with _reported(report):
         workspace = workspace_for(plan.settings, path, agent, installation.state_dir, create=not plan.dry_run)
-        AgentCapture(installation, workspace, plan, report, tell).run()
-    if workspace and not plan.dry_run and not report.notices:
-        with _reported(report):
-            report.stored = drain(workspace, plan.settings, wait=plan.patient) if plan.drain else 0
-        with _reported(report):
-            record_run(workspace, report)
-    tell(report)
+        folder = workspace.path
+        AgentCapture(installation, workspace, plan, report, send, partial(send, _Batch(folder))).run()
+    send(_Captured(folder, report))
+
+
+class _Receiver:
+    """Drains what is captured, and passes the reports on."""
+
+    def __init__(self, plan: Plan, tell: Tell, *, drains_early: bool) -> None:
+        self._plan, self._tell, self._drains_early = plan, tell, drains_early
+        self._stored: Counter[str] = Counter()
+
+    def take(self, event: _Event) -> None:
+        if isinstance(event, SessionReport):
+            self._tell(event)
+        elif isinstance(event, _Captured):
+            self._finish(*event)
+        elif self._drains_early:
+            try:
+                self._drain(Workspace(event.workspace, self._plan.settings), wait=False)
+            except (ThroughlineError, OSError):  # the agent's last drain tries again, and reports
+                self._drains_early = False
+
+    def _finish(self, folder: str | None, report: AgentReport) -> None:
+        plan = self._plan
+        if folder and not plan.dry_run and not report.notices:
+            with _reported(report):
+                workspace = Workspace(folder, plan.settings)
+                with _reported(report):
+                    if plan.drain:
+                        self._drain(workspace, wait=plan.patient)
+                report.stored = self._stored[folder]
+                record_run(workspace, report)
+        self._tell(report)
+
+    def _drain(self, workspace: Workspace, *, wait: bool) -> None:
+        self._stored[workspace.path] += drain(workspace, self._plan.settings, wait=wait)
 
 
 @contextmanager

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Callable
 from contextlib import closing, nullcontext
+from functools import partial
 from itertools import chain, zip_longest
+from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from throughline import times
 from throughline.config import Settings
 from throughline.errors import SourceError
 from throughline.files import locked
-from throughline.pipeline.cursors import STATE_FILE, CaptureState, Cursor
+from throughline.pipeline.cursors import STATE_FILE, CaptureState, Cursor, is_settled
 from throughline.pipeline.inbox import Inbox
 from throughline.pipeline.reports import AgentReport, SessionReport
 from throughline.sources.agent import AgentSource
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
 
 LOCK = "capture.lock"
 _RELATED_SESSIONS = 8  # the newest others whose secrets may be repeated in this run's turns
+_CHECKPOINT_SHARE = 0.02
 
 
 class Plan(NamedTuple):
@@ -37,6 +41,12 @@ class Plan(NamedTuple):
     drain: bool = False
     patient: bool = True  # the drain waits for another that is under way
 
+    @classmethod
+    def before_answer(cls, settings: Settings) -> Plan:
+        """Catch up within the usual budgets, and wait for nobody."""
+        since = times.parse_since(settings.since)
+        return cls(settings, since, settings.max_sessions, settings.max_messages, drain=True, patient=False)
+
 
 class AgentCapture:
     def __init__(
@@ -46,49 +56,67 @@ class AgentCapture:
         plan: Plan,
         report: AgentReport,
         on_session: Callable[[SessionReport], None],
+        on_batch: Callable[[], None] = lambda: None,
     ) -> None:
+        """`on_batch` is called when memories have reached the inbox, and the capture goes on."""
         self._installation, self._workspace, self._plan = installation, workspace, plan
-        self._report, self._on_session = report, on_session
+        self._report, self._on_session, self._on_batch = report, on_session, on_batch
         self._after_mirrors: dict[str, Cursor] = {}  # saved only once their mirrors are in the inbox
         self._held: list[SessionReport] = []
+        self._next_checkpoint = 0.0
         # Kept in the manifest, so that neither an outage nor a lost state file opens a gap.
         self._horizon = min(plan.since, workspace.manifest.get("captured_since", times.LATEST))
 
     def run(self) -> None:
         """Raises Busy if another capture is at work. A backfill waits for it instead."""
-        plan, workspace, installation = self._plan, self._workspace, self._installation
+        plan, workspace = self._plan, self._workspace
         busy = None if plan.backfill else "another capture is under way, and this one leaves the work to it"
-        source = AgentSource(installation, self._report.agent)
-        with nullcontext() if plan.dry_run else locked(workspace.file(LOCK), busy=busy), closing(source):
+        with (
+            nullcontext() if plan.dry_run else locked(workspace.file(LOCK), busy=busy),
+            closing(AgentSource(self._installation, self._report.agent)) as source,
+        ):
             first_run = "captured_since" not in workspace.manifest
-            state = CaptureState(workspace.file(STATE_FILE))
             if not plan.dry_run:
-                self._prepare(state)
+                self._prepare()
+            settled = (fingerprint := source.fingerprint()) and f"{fingerprint} since {self._horizon}"
+            # Who is who is copied when it may have changed, so that the workspace can be read by itself.
+            new_config = workspace.manifest.get("config_changed") != self._installation.config_changed
+            usual = not (plan.backfill or first_run or new_config) and os.path.exists(workspace.roster_path)
+            if usual and is_settled(workspace.file(STATE_FILE), settled):
+                return
             transcripts, problems = source.transcripts()
             for problem in problems:
                 self._report.fail(problem)
-            if plan.backfill or first_run:
-                self._apply_new_rules(state)
+            state = self._cursors(first_run)
             due = self._changed(transcripts, state)
             if first_run:
                 due = self._within_window(due, state)
-            # Who is who is copied when it may have changed, so that the workspace can be read by itself.
-            if due or workspace.manifest.get("config_changed") != installation.config_changed:
+            if due or new_config:
                 self._capture(in_turn(due, state.waiting), transcripts, state, complete=not problems)
+            if not plan.dry_run:
+                state.save("" if problems or self._changed(due, state) else settled)
 
-    def _prepare(self, state: CaptureState) -> None:
-        """Record the installation, clear up after a crash, and arrange to read again whatever has been lost."""
+    def _prepare(self) -> None:
+        """Record the installation, and clear up after a crash."""
         workspace, found = self._workspace, self._installation
         workspace.record(
             state_dir=found.state_dir, config=found.config_path, timezone=found.timezone, captured_since=self._horizon
         )
         Inbox(workspace).sweep()
-        if not os.path.exists(workspace.roster_path):
+
+    def _cursors(self, first_run: bool) -> CaptureState:
+        """Load them, and arrange to read again whatever has been lost."""
+        plan, workspace = self._plan, self._workspace
+        state = CaptureState(workspace.file(STATE_FILE))
+        if not plan.dry_run and not os.path.exists(workspace.roster_path):
             state.rewind_all()
-        if self._plan.backfill and workspace.store_is_lost:
+        if not plan.dry_run and plan.backfill and workspace.store_is_lost:
             state.rewind_all()
             state.save()
             workspace.record(drained=False)
+        if plan.backfill or first_run:
+            self._apply_new_rules(state)
+        return state
 
     def _changed(self, transcripts: list[Transcript], state: CaptureState) -> list[Transcript]:
         """A backfill also looks again at a session with no key, which the index may have learnt since."""
@@ -123,7 +151,7 @@ class AgentCapture:
         intake = Intake(self._workspace, report.agent, self._installation, plan.settings, plan.dry_run)
         with closing(intake):
             if not plan.dry_run:
-                intake.on_flush = state.save
+                intake.on_batch = partial(self._checkpoint, intake, state)
                 try:
                     intake.refresh_roster()
                 except SourceError as error:
@@ -136,16 +164,23 @@ class AgentCapture:
             state.waiting = sorted(unread, key=lambda name: waited.get(name, len(waited))) + cut_short
             report.waiting = len(state.waiting)
             if complete:
-                state.keep_only(
-                    {name for t in listed for name in (t.name, t.name if state.get(t.name) else t.former_name)}
-                )
+                state.keep_only(listed)
             if intake.deliveries.problem:
                 report.fail(intake.deliveries.problem)
             if not plan.dry_run:
                 intake.flush()
+                intake.save_roster()
                 self._workspace.record(config_changed=self._installation.config_changed)
             for session in self._held:
                 self._on_session(intake.masked_report(session))
+
+    def _checkpoint(self, intake: Intake, state: CaptureState) -> None:
+        """Saving the cursors costs more with every session, so it may take only a share of the time."""
+        intake.save_roster()
+        self._on_batch()
+        if (began := time.monotonic()) >= self._next_checkpoint:
+            state.save()
+            self._next_checkpoint = began + (time.monotonic() - began) / _CHECKPOINT_SHARE
 
     def _read_within_budget(
         self, intake: Intake, due: list[Transcript], state: CaptureState
@@ -193,7 +228,7 @@ def _recall_secrets(intake: Intake, listed: list[Transcript], state: CaptureStat
     from throughline.pipeline.session import listen_again
 
     overheard = intake.new_overheard()
-    for transcript in sorted(listed, key=lambda t: t.modified)[-_RELATED_SESSIONS:]:
+    for transcript in sorted(listed, key=attrgetter("modified"))[-_RELATED_SESSIONS:]:
         if cursor := state.get(transcript.name):
             try:
                 listen_again(transcript, cursor.private[-_RELATED_SESSIONS:], overheard)
@@ -212,4 +247,5 @@ def capture_transcript(workspace: Workspace, transcript: Transcript, settings: S
         intake = Intake(workspace, workspace.agent, None, settings, dry_run=False)
         SessionCapture(intake, transcript, Cursor(), report).read(0, None)
         intake.flush()
+        intake.save_roster()
     return report

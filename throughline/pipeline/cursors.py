@@ -39,16 +39,14 @@ class CaptureState:
         self.rules = ""  # the fingerprint of the rules under which all has been read
         self._saved = b""
         try:
-            state = orjson.loads(saved := read_bytes(path))
-            intact = saved == _sealed(saved[_SEAL_LENGTH:]) and state["version"] == VERSION
-            if intact and all(len(cursor) == len(Cursor._fields) for cursor in state["cursors"].values()):
+            state = orjson.loads(saved := _intact(path))
+            if state["version"] == VERSION and set(map(len, state["cursors"].values())) <= {len(Cursor._fields)}:
                 self._cursors, self.waiting, self.rules = state["cursors"], list(state["waiting"]), state["rules"]
                 self._saved = saved
-        except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
+        except (ValueError, KeyError, TypeError, AttributeError):
             pass  # everything is read again
 
     def is_current(self, transcript: Transcript, horizon: int) -> bool:
-        """This is all that an idle run does for a transcript."""
         saved = self._cursors.get(transcript.name)
         return saved is not None and saved[0] == transcript.stamp and not saved[1] and saved[2] <= horizon
 
@@ -68,19 +66,45 @@ class CaptureState:
     def put(self, name: str, cursor: Cursor) -> None:
         self._cursors[name] = cursor
 
-    def keep_only(self, names: set[str]) -> None:
-        self._cursors = {name: cursor for name, cursor in self._cursors.items() if name in names}
+    def keep_only(self, listed: list[Transcript]) -> None:
+        """An archive that has yet to be read keeps the cursor that it had under its former name."""
+        cursors = self._cursors
+        for name in cursors.keys() - {one.name if one.name in cursors else one.former_name for one in listed}:
+            del cursors[name]
 
     def rewind_all(self) -> None:
         self._cursors = {name: Cursor(*saved)._replace(stamp="", last=None) for name, saved in self._cursors.items()}
 
-    def save(self) -> None:
-        state = {"version": VERSION, "rules": self.rules, "waiting": self.waiting, "cursors": self._cursors}
+    def save(self, settled: str = "") -> None:
+        """`settled` names a state of the transcripts in which all of them are current."""
+        state = _head(settled) | {"rules": self.rules, "waiting": self.waiting, "cursors": self._cursors}
         if (data := _sealed(orjson.dumps(state, tuple)[1:])) != self._saved:
             write_whole(self._path, data, durable=False)
             self._saved = data
 
 
+def is_settled(path: str, settled: str) -> bool:
+    """Whether the cursors were last saved under that name. None is decoded, so an idle run pays little for each."""
+    return bool(settled) and _intact(path).startswith(orjson.dumps(_head(settled))[1:-1], _SEAL_LENGTH)
+
+
+def _head(settled: str) -> dict[str, Any]:
+    return {"version": VERSION, "settled": settled}
+
+
+def _intact(path: str) -> bytes:
+    """Return the file, or nothing if it is missing or damaged."""
+    try:
+        saved = read_bytes(path)
+    except FileNotFoundError:
+        return b""
+    return saved if saved.startswith(_seal_of(memoryview(saved)[_SEAL_LENGTH:])) else b""
+
+
 def _sealed(members: bytes) -> bytes:
+    return _seal_of(members) + members
+
+
+def _seal_of(members: bytes | memoryview) -> bytes:
     """Open the object with a checksum of its rest: one changed digit is still JSON, and would skip turns."""
-    return _SEAL % xxh3_64_hexdigest(members).encode() + members
+    return _SEAL % xxh3_64_hexdigest(members).encode()

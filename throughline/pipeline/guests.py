@@ -63,9 +63,8 @@ class GuestSession:
         from throughline.pipeline.session import SessionCapture
 
         intake = Intake(workspace, workspace.agent, None, settings, dry_run=False)
-        intake.keeps_roster = False
         cursor = SessionCapture(intake, transcript, state.get(transcript.name) or Cursor(), report).read(0, None)
-        intake.flush()
+        intake.flush()  # and not the roster: another host's sessions show nothing of who reaches the agent
         state.put(transcript.name, cursor)
         state.save()
         return report

@@ -44,8 +44,7 @@ class Intake:
         self._memories: list[Memory] = []
         self._mirrors: list[Memory] = []
         self._mask_mirror, self._mask_any = Masker(), Masker()
-        self.keeps_roster = True  # another host's sessions show nothing of who reaches the agent
-        self.on_flush: Callable[[], None] = lambda: None
+        self.on_batch: Callable[[], None] = lambda: None
 
     def placed(self, transcript: Transcript, cursor: Cursor) -> Cursor:
         """Look the session up. An archive that the index has forgotten keeps what its cursor knows."""
@@ -114,6 +113,7 @@ class Intake:
         (self._mirrors if memories[0].mirror else self._memories).extend(memories)
         if len(self._memories) >= _BATCH:
             self.flush(mirrors=len(self._mirrors) >= _MAX_HELD)
+            self.on_batch()
 
     @property
     def mirrors_held(self) -> int:
@@ -130,16 +130,16 @@ class Intake:
         return report
 
     def flush(self, *, mirrors: bool = True) -> None:
-        """Make the memories durable, and only then let cursors move."""
+        """Make the memories durable. Cursors may move only after this and `save_roster`."""
         if mirrors:
             self._memories += self._mirrors
             self._mirrors = []
         for start in range(0, len(self._memories), _BATCH):
             Inbox(self._workspace).put(list(map(self.masked, self._memories[start : start + _BATCH])))
         self._memories = []
-        if self.keeps_roster:
-            self._roster.save()
-        self.on_flush()
+
+    def save_roster(self) -> None:
+        self._roster.save()
 
     def refresh_roster(self) -> None:
         if self._installation and self._gateway:

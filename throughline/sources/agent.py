@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import marshal
 import os
 from contextlib import closing
 from typing import TYPE_CHECKING
 
+from xxhash import xxh3_128_hexdigest
+
 from throughline.errors import SourceError
+from throughline.sources.database_files import settled_stamp_of
 from throughline.sources.installation import Installation
 from throughline.sources.jsonl import SessionFolder
 from throughline.sources.transcript import Transcript
@@ -19,22 +23,28 @@ class AgentSource:
     def __init__(self, installation: Installation, agent: str) -> None:
         indexes, databases = installation.storage(agent)
         self._folders = [SessionFolder(index) for index in indexes]
+        self._database_paths = list(filter(os.path.exists, databases))
         self._databases: list[AgentDatabase] = []
-        self._hidden = [path for path in databases if _out_of_reach(path)]
-        if found := list(filter(os.path.exists, databases)):
-            from throughline.sources.database import AgentDatabase
+        hidden = map(os.path.dirname, filter(_out_of_reach, databases))
+        self._problems = [f"cannot look into {folder}: run as OpenClaw's user" for folder in hidden]
+        self._problems += [problem for folder in self._folders for problem in folder.survey.problems]
 
-            self._databases = [AgentDatabase(path, self._folders[-1].path) for path in found]
+    def fingerprint(self) -> str:
+        """While this stays the same, so do the transcripts. It is empty where that is unsure. Ask for it first."""
+        stamps = list(map(settled_stamp_of, self._database_paths))
+        if self._problems or None in stamps:
+            return ""
+        # Version 2 writes equal values as equal bytes, and takes a file name that is not UTF-8.
+        return xxh3_128_hexdigest(marshal.dumps((stamps, [folder.survey.files for folder in self._folders]), 2))
 
     def transcripts(self) -> tuple[list[Transcript], list[str]]:
         """Return what can be listed, and a message for each store that cannot."""
-        found: dict[str, Transcript] = {}
-        problems = [f"cannot look into {os.path.dirname(path)}: run as OpenClaw's user" for path in self._hidden]
-        for folder in self._folders:
-            try:
-                found.update((transcript.name, transcript) for transcript in folder.transcripts(problems))
-            except SourceError as error:
-                problems.append(str(error))
+        found: dict[str, Transcript] = {one.name: one for folder in self._folders for one in folder.transcripts()}
+        problems = list(self._problems)
+        if self._database_paths and not self._databases:
+            from throughline.sources.database import AgentDatabase
+
+            self._databases = [AgentDatabase(path, self._folders[-1].path) for path in self._database_paths]
         for database in self._databases:
             try:
                 found.update((transcript.name, transcript) for transcript in database.transcripts())

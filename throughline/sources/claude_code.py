@@ -32,7 +32,8 @@ class ClaudeCodeTranscript(TranscriptFile):
     __slots__ = ("_session",)
 
     def __init__(self, path: str, session: str) -> None:
-        super().__init__(SessionFolder(path), os.path.basename(path), os.stat(path))
+        status = os.stat(path)
+        super().__init__(SessionFolder(path), os.path.basename(path), status.st_ino, status.st_size, status.st_mtime_ns)
         self._session = session
 
     @property

@@ -10,6 +10,7 @@ import orjson
 from throughline import addresses
 from throughline.errors import SourceError
 from throughline.model import Address
+from throughline.sources.database_files import stamp_of
 from throughline.sources.entries import decode
 from throughline.sources.readonly import ReadOnlyDatabase, TooLong
 from throughline.sources.transcript import (
@@ -68,7 +69,8 @@ class AgentDatabase(ReadOnlyDatabase):
                 SELECT (SELECT min(session_id) FROM transcript_events WHERE session_id > id) FROM ids WHERE id NOT NULL)
             SELECT id, seq, created_at, {generation} FROM ids JOIN transcript_events
             ON session_id = id AND seq = (SELECT max(seq) FROM transcript_events WHERE session_id = id)"""):
-            yield EventRows(self, session, f"{mark}/{seq}/{at}", at if isinstance(at, int) else self.stamp()[1])
+            modified = at if isinstance(at, int) else stamp_of(self.path)[1]
+            yield EventRows(self, session, f"{mark}/{seq}/{at}", modified)
         if "session_transcript_cold_archives" in self.tables:
             query = "SELECT session_id, generation, archive_name, archived_at FROM session_transcript_cold_archives"
             yield from (ColdArchive(self, *row) for row in self.rows(query))

@@ -2,15 +2,17 @@
 
 import os
 import re
+from contextlib import suppress
 from typing import Any
 
-import pyjson5
+import orjson
 
 from throughline.config import absolute
 from throughline.errors import UsageError
 from throughline.files import read_bytes
 from throughline.model import Json
 from throughline.sources.loose import items, section
+from throughline.workspace import Workspace
 
 _MAX_INCLUDE_DEPTH = 10  # OpenClaw's own limit
 _DATABASE = "openclaw-agent.sqlite"
@@ -37,6 +39,12 @@ class Installation:
         if (named := os.environ.get("OPENCLAW_CONFIG_PATH", "").strip()) and (folder == usual or not found):
             found = _expand(named)
         return cls(folder, found or names[0])
+
+    @classmethod
+    def recorded_in(cls, workspace: Workspace) -> "Installation | None":
+        """Return the one that a workspace was captured from, if its state directory is within reach."""
+        state_dir = workspace.manifest.get("state_dir", "")
+        return cls(state_dir, workspace.manifest.get("config", "")) if os.path.isdir(state_dir) else None
 
     @property
     def main_key(self) -> str:
@@ -108,10 +116,10 @@ class Installation:
         try:
             text = read_bytes(path).decode("utf-8-sig")
             self.config_changed = max(self.config_changed, os.stat(path).st_mtime_ns // 1_000_000)
-            value = pyjson5.decode(text, maxdepth=100)
+            value = _decode(text)
         except OSError as error:
             raise UsageError(f"cannot read OpenClaw's config {path}: {error.strerror}; check its mode") from None
-        except (UnicodeDecodeError, pyjson5.Json5Exception):  # their messages can quote a token
+        except ValueError:  # its message can quote a token
             raise UsageError(f"OpenClaw's config {path} is not JSON5 in UTF-8: run `openclaw doctor`") from None
         return self._resolve(value, os.path.dirname(path), depth) if "$" in text else value
 
@@ -147,6 +155,19 @@ def agent_id(name: str) -> str:
     if name.isascii() and name[:1].isalnum() and name.replace("-", "").replace("_", "").isalnum():
         return name[:64]
     return re.sub(r"[^a-z0-9_-]+", "-", name).strip("-")[:64] or "main"
+
+
+def _decode(text: str) -> Any:
+    """OpenClaw itself writes plain JSON, which spares a run the import of a JSON5 parser."""
+    with suppress(ValueError, TypeError):
+        orjson.dumps(value := orjson.loads(text))  # refuses nesting that is too deep to walk
+        return value
+    import pyjson5
+
+    try:
+        return pyjson5.decode(text, maxdepth=100)
+    except pyjson5.Json5Exception:
+        raise ValueError from None
 
 
 def _expand(path: str) -> str:

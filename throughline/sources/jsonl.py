@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from typing import IO
+from typing import IO, NamedTuple
 
 import orjson
 
@@ -16,26 +16,40 @@ from throughline.sources.transcript import MAX_ENTRY_BYTES, Line, Listing, Trans
 _BUFFER = 1 << 18
 
 
+class Survey(NamedTuple):
+    files: list[tuple[str, int, int, int]]  # each transcript's name, inode, size and time in nanoseconds
+    problems: list[str]
+
+
 class SessionFolder:
     def __init__(self, index_path: str) -> None:
         self.index_path = index_path
         self.path = os.path.dirname(index_path)
 
-    def transcripts(self, problems: list[str]) -> Iterator["TranscriptFile"]:
+    @cached_property
+    def survey(self) -> Survey:
+        """This is all that an idle run does for a transcript."""
         try:
             entries = list(os.scandir(self.path))
         except FileNotFoundError:
-            return
+            return Survey([], [])
         except OSError as error:
-            raise SourceError(f"cannot list {self.path}: {error.strerror}; run as OpenClaw's user") from None
+            return Survey([], [f"cannot list {self.path}: {error.strerror}; run as OpenClaw's user"])
+        files, problems = [], []
         for entry in entries:
-            if _is_transcript(entry.name.lower()):
+            if _is_transcript(entry.name):
                 try:
-                    yield TranscriptFile(self, entry.name, entry.stat())
+                    status = entry.stat()
                 except FileNotFoundError:  # archived since the listing; the next run finds the new name
                     continue
                 except OSError as error:
                     problems.append(f"cannot read {entry.path}: {error.strerror}; mend it, or move it away")
+                else:
+                    files.append((entry.name, status.st_ino, status.st_size, status.st_mtime_ns))
+        return Survey(files, problems)
+
+    def transcripts(self) -> list["TranscriptFile"]:
+        return [TranscriptFile(self, *file) for file in self.survey.files]
 
     @cached_property
     def index(self) -> dict[str, Listing]:
@@ -63,11 +77,11 @@ class SessionFolder:
 class TranscriptFile(Transcript):
     __slots__ = ("folder", "modified", "name", "stamp")
 
-    def __init__(self, folder: SessionFolder, name: str, status: os.stat_result) -> None:
+    def __init__(self, folder: SessionFolder, name: str, inode: int, size: int, written_ns: int) -> None:
         self.folder = folder
         self.name = name
-        self.stamp = f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
-        self.modified = status.st_mtime_ns // 1_000_000
+        self.stamp = f"{inode}:{size}:{written_ns}"
+        self.modified = written_ns // 1_000_000
 
     @property
     def path(self) -> str:
@@ -150,7 +164,7 @@ class TranscriptStream(Transcript):
 
 
 def _is_transcript(name: str) -> bool:
-    stem, found, suffix = name.partition(".jsonl")
+    stem, found, suffix = name.lower().partition(".jsonl")
     if not found or stem.endswith((".trajectory", ".acp-stream")) or name.startswith("._"):
         return False
     return suffix in ("", ".zst") or (suffix.startswith((".reset.", ".deleted.")) and not suffix.endswith(".tmp"))

@@ -5,6 +5,7 @@ import sqlite3
 from typing import Any
 
 from throughline.errors import SourceError
+from throughline.sources.database_files import stamp_of
 
 _BUSY_SECONDS = 2
 _ANY_LENGTH = 2**31 - 1
@@ -21,18 +22,6 @@ class ReadOnlyDatabase:
         self.path = path
         self._connection: sqlite3.Connection | None = None
         self._frozen_at: str | None = None
-
-    def stamp(self) -> tuple[str, int]:
-        """Return a mark that any write changes, and the time of the last write. Writes land in the WAL first."""
-        marks, latest = [], 0
-        for path in (self.path, f"{self.path}-wal"):
-            try:
-                status = os.stat(path)
-            except FileNotFoundError:
-                continue
-            marks.append(f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}")
-            latest = max(latest, status.st_mtime_ns // 1_000_000)
-        return " ".join(marks), latest
 
     def rows(self, query: str, *parameters: object, longest: int = _ANY_LENGTH) -> list[Any]:
         try:
@@ -62,14 +51,14 @@ class ReadOnlyDatabase:
 
     def _thawed(self) -> bool:
         """A gateway has started on a file that was opened as unchanging."""
-        return self._frozen_at is not None and self._frozen_at != self.stamp()[0]
+        return self._frozen_at is not None and self._frozen_at != stamp_of(self.path)[0]
 
     def _connect(self) -> sqlite3.Connection:
         exists = {suffix: os.path.exists(self.path + suffix) for suffix in ("-wal", "-shm", "-journal")}
         options = "mode=ro"
         if not exists["-wal"] and not exists["-journal"] and self._in_wal_mode():
             # No gateway has it open. A plain read would leave -wal and -shm files of ours in its way.
-            options, self._frozen_at = "immutable=1", self.stamp()[0]
+            options, self._frozen_at = "immutable=1", stamp_of(self.path)[0]
         elif exists["-wal"] and not exists["-shm"] and not os.access(os.path.dirname(self.path), os.W_OK):
             options = "mode=ro&vfs=unix-none"
         quoted = self.path.replace("%", "%25").replace("?", "%3f").replace("#", "%23")

@@ -12,6 +12,7 @@ from throughline.store.numbering import THREAD_SHIFT
 
 LISTED = "(SELECT value FROM json_each(?))"  # takes a JSON array
 _WAIT_SECONDS = 60
+_CACHE_KIB = 16_000  # ids are random, so a large drain writes all over their index
 # A store of version N is brought up to date by the steps after the Nth.
 _MIGRATIONS = (
     (
@@ -54,6 +55,7 @@ class SqliteFile:
         with self._explained():
             self._db = sqlite3.connect(path, timeout=_WAIT_SECONDS, isolation_level=None)
             self._db.execute("PRAGMA secure_delete = ON")
+            self._db.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
             self._db.execute("PRAGMA temp_store = MEMORY")  # so that no text is spilled outside the workspace
             if (version := self.value("PRAGMA user_version")) > len(_MIGRATIONS):
                 raise UsageError(f"{path} was written by a newer Throughline: upgrade to open it")
