@@ -49,10 +49,10 @@ soak: $(VENV)/dev-installed $(OPENCLAW)/2026.9.6/node_modules/.bin/openclaw
 	SOAK=1 $(BIN)/pytest tests/soak tests/test_watch.py
 	SOAK=1 OPENCLAW_BIN=$(word 2,$^) $(ISOLATED) tests/e2e/test_plugin.py -k busy
 
+# BENCH chooses a part, as in BENCH="--section jsonl --size usual".
 bench: $(VENV)/dev-installed
 	$(BIN)/python -m compileall -q throughline
-	$(BIN)/python -m benchmarks
-	$(BIN)/python -m benchmarks.stores
+	$(BIN)/python -m benchmarks --publish $(BENCH)
 
 clean:
 	rm -rf $(VENV) .demo dist

@@ -4,12 +4,13 @@ import argparse
 import sqlite3
 import time
 import uuid
-from contextlib import closing
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import orjson
 
-from benchmarks.prose import OUTPUT, QUESTIONS, Prose
+from benchmarks.prose import Prose
 from throughline.sources.transcript import zstd
 from throughline.times import DAY, to_iso
 
@@ -23,31 +24,33 @@ CREATE TABLE IF NOT EXISTS transcript_events (
 """
 COMPRESSED_FROM = 3000
 TOOLS = (("exec", "command"), ("read", "path"), ("web_search", "query"), ("web_fetch", "url"))
+CHATS = ("telegram:direct:8{number:05}", "slack:channel:c{number}", "cron:job{number}")
 
 
 class Generator:
-    def __init__(self, folder, era, seed):
-        self.folder, self.era, self.prose = Path(folder), era, Prose(seed)
-        self.output = [self.prose.one_of(OUTPUT) for _ in range(20_000)]
+    def __init__(self, folder, era, seed, *, prose=Prose, most_calls=3):
+        self.folder, self.era, self.prose, self._most_calls = Path(folder), era, prose(seed), most_calls
+        self.output = [self.prose.one_of(self.prose.output) for _ in range(20_000)]
         self.sessions = []
 
-    def write(self, agents, sessions, turns):
+    def write(self, agents, sessions, turns, keys=CHATS):
+        """The sessions take the forms in `keys` in turn."""
         pick = self.prose.random
         for agent in (f"agent{number}" for number in range(agents)):
-            keys = {}
-            for number in range(sessions):
-                session = str(uuid.UUID(int=pick.getrandbits(128), version=4))
-                rest = (f"telegram:direct:{800000 + number}", f"slack:channel:c{number}", f"cron:job{number}")[
-                    number % 3
-                ]
-                keys[f"agent:{agent}:{rest}"] = session
-                at = int(time.time() * 1000) - DAY - pick.randrange(30 * DAY) - turns * 300_000
-                entries = [{"type": "session", "version": 3, "id": session, "timestamp": to_iso(at)}]
-                for turn in range(turns):
-                    entries += self.turn(at + turn * 300_000)
-                self.append(agent, session, entries)
-                self.sessions.append((agent, session))
-            self.index(agent, keys)
+            listed = {}
+            with self._appender(agent) as append:
+                for number in range(sessions):
+                    session = str(uuid.UUID(int=pick.getrandbits(128), version=4))
+                    listed[f"agent:{agent}:{keys[number % len(keys)].format(number=number)}"] = session
+                    at = int(time.time() * 1000) - DAY - pick.randrange(30 * DAY) - turns * 300_000
+                    entries = [{"type": "session", "version": 3, "id": session, "timestamp": to_iso(at)}]
+                    for turn in range(turns):
+                        entries += self.turn(at + turn * 300_000)
+                    append(session, entries)
+                    self.sessions.append((agent, session))
+            self.index(agent, listed)
+        self.first_key = f"agent:agent0:{keys[0].format(number=0)}"
+        (self.folder / "openclaw.json").write_bytes(orjson.dumps({"session": {"dmScope": "per-channel-peer"}}))
         return self
 
     def add_turn(self):
@@ -60,11 +63,11 @@ class Generator:
         prose, pick = self.prose, self.prose.random
         usage = {"input": pick.randrange(9000), "output": pick.randrange(600), "totalTokens": pick.randrange(9600)}
         model = {"role": "assistant", "provider": "example", "model": "example-1", "usage": usage}
-        messages = [{"role": "user", "content": prose.one_of(QUESTIONS)}]
-        for _ in range(pick.randrange(4)):
+        messages = [{"role": "user", "content": prose.question()}]
+        for _ in range(pick.randint(0, self._most_calls)):
             (tool, argument), call = pick.choice(TOOLS), f"call_{pick.getrandbits(80):x}"
-            block = {"type": "toolCall", "id": call, "name": tool, "arguments": {argument: prose.one_of(OUTPUT)}}
-            thought = {"type": "thinking", "thinking": prose.one_of(QUESTIONS)}
+            block = {"type": "toolCall", "id": call, "name": tool, "arguments": {argument: prose.one_of(prose.output)}}
+            thought = {"type": "thinking", "thinking": prose.question()}
             text = "\n".join(pick.choices(self.output, k=min(1500, int(pick.lognormvariate(4.45, 1.1)))))
             messages.append(model | {"content": [thought, block], "stopReason": "toolUse"})
             result = {"role": "toolResult", "toolCallId": call, "toolName": tool, "isError": pick.random() < 0.05}
@@ -77,19 +80,29 @@ class Generator:
         ]
 
     def append(self, agent, session, entries):
-        lines = list(map(orjson.dumps, entries))
+        with self._appender(agent) as append:
+            append(session, entries)
+
+    @contextmanager
+    def _appender(self, agent):
         if self.era == "jsonl":
-            with self._path(agent, "sessions", f"{session}.jsonl").open("ab") as file:
-                file.writelines(line + b"\n" for line in lines)
-            return
-        with closing(self._database(agent)) as database, database:
-            (first,) = database.execute(
-                "SELECT count(*) FROM transcript_events WHERE session_id = ?", [session]
-            ).fetchone()
-            for seq, (entry, line) in enumerate(zip(entries, lines, strict=True), first):
-                text, packed = (line.decode(), None) if len(line) < COMPRESSED_FROM else (None, zstd().compress(line))
-                row = (session, seq, text, entry.get("message", {}).get("timestamp", 0), packed)
-                database.execute("INSERT INTO transcript_events VALUES (?, ?, ?, ?, ?)", row)
+            yield partial(self._append_lines, agent)
+        else:
+            with closing(self._database(agent)) as database, database:
+                yield partial(self._append_rows, database)
+
+    def _append_lines(self, agent, session, entries):
+        with self._path(agent, "sessions", f"{session}.jsonl").open("ab") as file:
+            file.writelines(orjson.dumps(entry) + b"\n" for entry in entries)
+
+    @staticmethod
+    def _append_rows(database, session, entries):
+        query = "SELECT coalesce(max(seq) + 1, 0) FROM transcript_events WHERE session_id = ?"
+        for seq, entry in enumerate(entries, *database.execute(query, [session]).fetchone()):
+            line = orjson.dumps(entry)
+            text, packed = (line.decode(), None) if len(line) < COMPRESSED_FROM else (None, zstd().compress(line))
+            row = (session, seq, text, entry.get("message", {}).get("timestamp", 0), packed)
+            database.execute("INSERT INTO transcript_events VALUES (?, ?, ?, ?, ?)", row)
 
     def index(self, agent, keys):
         if self.era == "jsonl":

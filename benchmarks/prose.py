@@ -26,21 +26,55 @@ OUTPUT = ("{ticket} {deed} {noun}/{noun} in {sum}s", "    {noun}.{noun} = fetch(
 
 
 class Prose:
+    facts, chatter, questions, output, nouns = FACTS, CHATTER, QUESTIONS, OUTPUT, NOUNS
+    words = (("person", PEOPLE), ("deed", DEEDS), ("day", WEEKDAYS))
+    space = " "
+
     def __init__(self, seed):
         self.random = random.Random(seed)
 
     def __getitem__(self, slot):
         pick = self.random
         if slot == "noun":
-            return pick.choices(NOUNS, cum_weights=WEIGHTS)[0]
+            return pick.choices(self.nouns, cum_weights=WEIGHTS)[0]
         if slot == "sum":
             return f"{pick.randrange(100, 90000) / 100:,.2f}"
         if slot == "ticket":
             return f"{pick.choice(('JOB', 'REF'))}-{pick.randrange(1000, 99999)}"
-        return pick.choice({"person": PEOPLE, "deed": DEEDS, "day": WEEKDAYS}[slot])
+        return pick.choice(dict(self.words)[slot])
 
     def one_of(self, templates):
         return self.random.choice(templates).format_map(self)
 
+    def question(self):
+        return self.one_of(self.questions)
+
     def reply(self):
-        return " ".join(self.one_of(FACTS * 2 + CHATTER) for _ in range(self.random.randint(1, 5)))
+        return self.space.join(self.one_of(self.facts * 2 + self.chatter) for _ in range(self.random.randint(1, 5)))
+
+
+class CjkProse(Prose):
+    """Chinese, with some Japanese and Korean."""
+
+    facts = (
+        "{person}在{day}{deed}了{noun}{noun}，所以{noun}已经办妥。",
+        "{noun}的{noun}费用是{sum}元，{day}到期。",
+        "我{deed}了{noun}{noun}，编号{ticket}，并且通知了{person}。",
+        "我会在{day}之前问{person}关于{noun}的事。",
+        "{person}さんの{noun}は{sum}円で、{noun}と一緒に届きます。",
+        "{person} 님이 {noun} 비용 {sum}원을 결제했습니다.",
+    )
+    chatter = ("好的。", "还有什么需要帮忙的吗？", "少々お待ちください。")
+    questions = ("{person}怎么处理{noun}{noun}的？", "{noun}的{noun}什么时候到期？")
+    output = (
+        "{ticket} {deed} {noun}/{noun} {sum}s",
+        "    {noun}.{noun} = fetch('{noun}', {sum})",
+        "* {person}：{noun}",
+    )
+    nouns = tuple(chr(0x4E00 + rank * 7 % 3001) + chr(0x5A00 + rank * 13 % 2003) for rank in range(len(NOUNS)))
+    words = (
+        ("person", "王芳 李伟 张敏 陈静 佐藤 田中 鈴木 민준 서연 지호".split()),
+        ("deed", "订购 修理 签署 退回 寄出 报价 测量 拒绝 领取 归档 更换".split()),
+        ("day", "周一 周二 周三 周四 周五".split()),
+    )
+    space = ""

@@ -1,59 +1,44 @@
 """Recall in a long-lived process, beside a bare FTS5 query on the same lines."""
 
 import sqlite3
-import time
-from statistics import quantiles
+from contextlib import closing
+from functools import partial
 
-from benchmarks.prose import FACTS, QUESTIONS, Prose
-from benchmarks.timing import Row
-from throughline import open_memory, times
-from throughline.model import Memory, Origin
+from benchmarks import interfaces
+from benchmarks.filled import filled_site, key_of
+from benchmarks.prose import Prose
+from benchmarks.timing import Probe, compared, p95
 from throughline.recall.query import STOP_WORDS
-from throughline.store import open_store
 from throughline.words import words_of
-from throughline.workspace import Workspace
 
-LINES_PER_SESSION = 100
-
-
-def fill(folder, lines, prose):
-    """Return a bare index of the same lines."""
-    workspace = Workspace(str(folder))
-    workspace.create("main", "sqlite")
-    store, bare = open_store(workspace), sqlite3.connect(f"{folder}.bare")
-    bare.execute("CREATE VIRTUAL TABLE lines USING fts5 (text, tokenize=porter)")
-    step = 365 * times.DAY // lines
-    for start in range(0, lines, 20_000):
-        memories = [
-            Memory(
-                f"{number:016x}", "line", at, prose.one_of(FACTS), Origin(f"s{number // LINES_PER_SESSION}", "chat"), at
-            )
-            for number in range(start, min(start + 20_000, lines))
-            for at in [times.now() - (lines - number) * step]
-        ]
-        with store.transaction(), bare:
-            store.add(memories)
-            bare.executemany("INSERT INTO lines VALUES (?)", [(memory.text,) for memory in memories])
-    store.tidy()
-    store.close()
-    with bare:
-        bare.execute("INSERT INTO lines (lines) VALUES ('optimize')")
-    return bare
+_QUESTIONS = 100
+_WAYS = {
+    "Python API": interfaces.api_recall,
+    "`recall -`": interfaces.piped_recall,
+    "MCP": interfaces.mcp_recall,
+    "the plugin's tool": interfaces.plugin_recall,
+    "Python API, a reader who sees 0.1 %": partial(interfaces.api_recall, session_key=key_of(0)),
+}
 
 
-def measure(scratch, lines, target, seed):
-    prose = Prose(seed)
-    bare = fill(scratch / f"lines-{lines}", lines, prose)
-    ours, theirs = [], []
-    with open_memory(scratch / f"lines-{lines}", config_dir=str(scratch)) as memory:
-        for question in (prose.one_of(QUESTIONS) for _ in range(100)):
+def measure(folder, size, seed):
+    site, bare_path = filled_site(folder, size, seed)
+    prose = Prose(seed + 1)
+    with closing(sqlite3.connect(bare_path)) as bare:
+
+        def bare_query(question):
             match = " OR ".join(f'"{word}"' for word in words_of(question) if word not in STOP_WORDS)
-            began = time.perf_counter()
             bare.execute("SELECT text FROM lines(?) ORDER BY rank LIMIT 10", [match]).fetchall()
-            between = time.perf_counter()
-            memory.recall(question)
-            ours.append(time.perf_counter() - between)
-            theirs.append(between - began)
-    mine, baseline = (quantiles(seconds, n=20)[-1] for seconds in (ours, theirs))
-    detail = f"{mine * 1000:.1f} ms against {baseline * 1000:.1f} ms"
-    return Row(f"resident recall, p95, {lines:,} lines", mine / baseline, target, "× bare query", detail)
+
+        for name, way in _WAYS.items():
+            questions = [prose.question() for _ in range(_QUESTIONS)]
+            with way(site) as recall:
+                ours = _asking(f"{name}, p95", recall, questions)._replace(target=0.5 if size == "large" else 1)
+                yield compared(ours, _asking("bare query", bare_query, questions))
+    for name, reader in (("a question", ()), ("a reader who sees 0.1 %", ("--as", key_of(0)))):
+        yield compared(Probe(f"`recall`, {name}", lambda r=reader: site.command("recall", prose.question(), *r), 1.75))
+
+
+def _asking(name, answer, questions):
+    unasked = iter(questions)
+    return Probe(name, lambda: answer(next(unasked)), rounds=len(questions), statistic=p95)

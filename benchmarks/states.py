@@ -1,39 +1,69 @@
-"""Backfill, run and recall as whole processes, on one generated state."""
+"""Backfill a generated state, and then use it through each interface."""
 
 import os
-import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
-from benchmarks import hooks, plugin
-from benchmarks.generate import Generator
-from benchmarks.prose import NOUNS, QUESTIONS
-from benchmarks.timing import START, THROUGHLINE, Row, peak_megabytes, ratio
+from benchmarks import interfaces
+from benchmarks.generate import CHATS, Generator
+from benchmarks.hooks import hooks
+from benchmarks.prose import CjkProse, Prose
+from benchmarks.sites import SIZES, Site
+from benchmarks.timing import THROUGHLINE, Probe, Row, compared, finish, peak_megabytes
+
+EVERY_INTERFACE = (
+    interfaces.runs,
+    interfaces.tick,
+    interfaces.recall_command,
+    interfaces.python_api,
+    interfaces.mcp,
+    interfaces.plugin,
+    hooks,
+)
 
 
-def measure(scratch, era, scale, seed):
-    state, home = scratch / era, scratch / f"{era}-memory"
-    generator = Generator(state, era, seed).write(agents=4, sessions=round(125 * scale), turns=40)
-    os.environ.update(THROUGHLINE_HOME=str(home), OPENCLAW_STATE_DIR=str(state), THROUGHLINE_CONFIG_DIR=str(scratch))
-    read = [sys.executable, str(Path(__file__).with_name("baseline_read.py")), state]
-    backfill, run = [THROUGHLINE, "backfill"], [THROUGHLINE, "run"]
+def usual_shape(era, folder, size, seed):
+    site = Site(folder)
+    generator = Generator(site.state, era, seed).write(agents=4, sessions=round(125 * SIZES[size]), turns=40)
+    yield from _backfill(site, rounds=3 if size == "large" else 5, megabytes=150 if size == "large" else 100)
+    yield from _used(site, generator, EVERY_INTERFACE)
 
-    def forget():
-        shutil.rmtree(home, ignore_errors=True)
 
-    yield ratio(f"{era}: backfill", backfill, read, "read", 5, rounds=5 if scale <= 1 else 3, prepare=forget)
-    forget()
-    yield Row(f"{era}: backfill, peak memory of a process", peak_megabytes(backfill), 100 if scale <= 1 else 150, "MB")
-    kept, whole = sum(path.stat().st_size for path in home.rglob("*")), int(subprocess.check_output(read))
-    yield Row(f"{era}: workspace size", 100 * kept / whole, 10, "%", f"{kept / 1e6:.1f} MB of {whole / 1e6:,.0f} MB")
-    yield ratio(f"{era}: `run`, nothing new", run, START, "start", 1.5, rounds=21)
-    yield ratio(f"{era}: `run`, one new turn", run, START, "start", 2, rounds=21, prepare=generator.add_turn)
-    if era == "jsonl":
-        for name, query in (("a rare word", NOUNS[4000]), ("a question", generator.prose.one_of(QUESTIONS))):
-            recall = [THROUGHLINE, "recall", query, "--agent-id", "agent0"]
-            yield ratio(f"`recall`, {name}", recall, START, "start", 1.75, rounds=21)
-    yield from plugin.measure(generator, era)
-    if era == "jsonl":
-        yield from hooks.measure(generator, home / "agent0", scratch)
-    shutil.rmtree(state)
+def _awkward_shape(era, folder, size, seed, *, agents, sessions, turns, keys=CHATS, prose=Prose, most_calls=3):
+    site = Site(folder)
+    generator = Generator(site.state, era, seed, prose=prose, most_calls=most_calls).write(
+        agents, sessions, turns, keys
+    )
+    yield from _backfill(site, rounds=3, megabytes=100)
+    yield from _used(site, generator, (interfaces.runs, interfaces.recall_command, interfaces.plugin))
+
+
+SHAPES = {
+    "long": ("one session of 100,000 messages", partial(_awkward_shape, agents=1, sessions=1, turns=20_000)),
+    "tiny": (
+        "50,000 cron sessions of one prompt and one reply",
+        partial(_awkward_shape, agents=1, sessions=50_000, turns=1, keys=["cron:job:run:{number}"], most_calls=0),
+    ),
+    "agents": ("50 agents", partial(_awkward_shape, agents=50, sessions=10, turns=40)),
+    "cjk": ("CJK text", partial(_awkward_shape, agents=4, sessions=125, turns=40, prose=CjkProse)),
+}
+
+
+def _backfill(site, rounds, megabytes):
+    os.sync()  # or the disk would still be busy with the state
+    read = [sys.executable, Path(__file__).with_name("baseline_read.py"), site.state]
+    whole = int(finish(read, stdout=subprocess.PIPE))
+    peak = peak_megabytes([THROUGHLINE, "backfill"], site.environment)
+    backfill = Probe("backfill", partial(site.command, "backfill"), 5, site.erase_memory, rounds)
+    yield compared(backfill, Probe("read", partial(finish, read)))
+    yield Row("backfill, peak memory", peak, megabytes, "MB")
+    kept = sum(path.stat().st_size for path in site.home.rglob("*") if path.is_file())
+    yield Row("workspace size", 100 * kept / whole, 10, "%", f"{kept / 1e6:.3g} of {whole / 1e6:,.0f} MB")
+
+
+def _used(site, generator, ways):
+    site.command("consolidate")  # or a resident process would start the day's beside what is timed
+    for way in ways:
+        yield from map(compared, way(site, generator))

@@ -1,11 +1,13 @@
-"""Time whole processes, each beside its baseline."""
+"""Time things in turns with their baselines, so that whatever else the machine does weighs on both."""
 
 import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 from typing import NamedTuple
 
 THROUGHLINE = str(Path(sys.executable).with_name("throughline"))
@@ -15,37 +17,86 @@ START = [sys.executable, "-c", "import click, orjson, sqlite3, xxhash"]
 class Row(NamedTuple):
     name: str
     figure: float
-    target: float
+    target: float | None
     unit: str
     detail: str = ""
+    at_least: bool = False
+
+    @property
+    def verdict(self):
+        if self.target is None:
+            return ""
+        return "met" if (self.figure >= self.target if self.at_least else self.figure <= self.target) else "missed"
 
     def __str__(self):
-        verdict = "met" if self.figure <= self.target else "**missed**"
-        return f"| {self.name} | {self.figure:.3g} {self.unit} | {self.target:g} | {verdict} | {self.detail} |"
+        target = "" if self.target is None else f", target {self.target:g}: {self.verdict}"
+        return f"{self.name}: {self.figure:.3g} {self.unit}{target}" + f" ({self.detail})" * bool(self.detail)
 
 
-def seconds(command):
-    began = time.perf_counter()
-    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
-    return time.perf_counter() - began
+def p95(samples):
+    return quantiles(samples, n=20, method="inclusive")[-1]
 
 
-def peak_megabytes(command):
-    """Measured from a small parent, as a child's peak starts at the size of the process that forks it."""
-    program = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True); "
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    peak = int(subprocess.check_output([sys.executable, "-c", program, *map(os.fspath, command)]))
-    return peak / (1e6 if sys.platform == "darwin" else 1e3)
+class Probe(NamedTuple):
+    """Something to time. Its target is a multiple of the baseline."""
+
+    name: str
+    run: Callable[[], object]
+    target: float | None = None
+    prepare: Callable[[], object] = lambda: None
+    rounds: int = 21
+    statistic: Callable[[list[float]], float] = median
+
+    def once(self):
+        self.prepare()
+        began = time.perf_counter()
+        self.run()
+        return time.perf_counter() - began
 
 
-def ratio(name, command, baseline, unit, target, *, rounds, prepare=lambda: None):
-    """Alternate the two, so that whatever else the machine does weighs on both."""
-    ours, theirs = [], []
-    for _ in range(rounds):
-        prepare()
-        theirs.append(seconds(baseline))
-        ours.append(seconds(command))
-    detail = f"{median(ours) * 1000:,.0f} ms against {median(theirs) * 1000:,.0f} ms"
-    return Row(name, median(ours) / median(theirs), target, f"× {unit}", detail)
+def finish(command, **options):
+    """Run a process to its end. A failure raises, with what the process said."""
+    done = subprocess.run(command, **{"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE} | options)
+    if done.returncode:
+        raise RuntimeError(f"{' '.join(map(str, command))} exited {done.returncode}: {done.stderr.decode()[-500:]}")
+    return done.stdout
+
+
+STARTING = Probe("start", lambda: finish(START))
+
+
+def in_turns(probes):
+    """Return the time of each, over as many rounds as the first asks for."""
+    samples = zip(*([probe.once() for probe in probes] for _ in range(probes[0].rounds)), strict=True)
+    return [probe.statistic(taken) for probe, taken in zip(probes, samples, strict=True)]
+
+
+def compared(probe, baseline=STARTING):
+    return ratio_row(probe.name, *in_turns([probe, baseline]), baseline.name, probe.target)
+
+
+def ratio_row(name, ours, theirs, baseline, target):
+    return Row(name, ours / theirs, target, f"× {baseline}", f"{duration(ours)} to {duration(theirs)}")
+
+
+def duration(seconds):
+    return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{seconds * 1000:.3g} ms"
+
+
+def peak_megabytes(command, environment):
+    """Sample a process's resident memory, with its children's share of theirs. This needs Linux."""
+    peak = 0
+    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            with suppress(OSError, StopIteration):  # one of them has just ended
+                children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+                peak = max(peak, _kilobytes(process.pid, "Rss:") + sum(_kilobytes(pid, "Pss:") for pid in children))
+            time.sleep(0.01)
+    if process.returncode or not peak:
+        raise RuntimeError(f"cannot measure the memory of {' '.join(map(os.fspath, command))}")
+    return peak * 1024 / 1e6
+
+
+def _kilobytes(pid, field):
+    lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+    return int(next(line for line in lines if line.startswith(field)).split()[1])

@@ -1,0 +1,79 @@
+"""Every other command at 100,000 memories and at ten times as many, to show what grows faster than its job."""
+
+import shutil
+from itertools import count
+from statistics import median
+
+import orjson
+
+from benchmarks.filled import filled_site, key_of, session_id
+from benchmarks.prose import NOUNS
+from benchmarks.timing import Probe, Row, duration
+
+# How much longer a command may take on ten times the memories.
+_FIXED, _WHOLE_STORE = 2, 15  # the second leaves room for sorting, and for caches that no longer hold it all
+_ENOUGH_SECONDS, _MOST_ROUNDS = 1, 7
+
+
+def measure(folder, size, seed, earlier):
+    """`earlier` holds the seconds that each took at the usual size, and is filled in by the run at that size."""
+    site, _ = filled_site(folder, size, seed)
+    for probe in _probes(site):
+        taken = [probe.once()]
+        while sum(taken) < _ENOUGH_SECONDS and len(taken) < min(probe.rounds, _MOST_ROUNDS):
+            taken.append(probe.once())
+        seconds = median(taken)
+        if size == "usual":
+            earlier[probe.name] = seconds
+            yield Row(probe.name, seconds * 1000, None, "ms")
+        else:
+            yield Row(probe.name, seconds / earlier[probe.name], probe.target, "× usual", duration(seconds))
+
+
+def _probes(site):
+    def command(line, growth, *arguments, rounds=_MOST_ROUNDS):
+        """An argument may be a function, for one that must differ from round to round."""
+        words = [word for word in line.split() if not word.isupper()]
+        return Probe(
+            f"`{line}`",
+            lambda: site.command(*words, *(one() if callable(one) else one for one in arguments)),
+            growth,
+            rounds=rounds,
+        )
+
+    def listed_ids(*arguments):
+        return iter([memory["id"] for memory in orjson.loads(site.output(*arguments, "--json"))]).__next__
+
+    exported, copy, numbers = site.folder / "export.jsonl", site.folder / "imported", count(1)
+    (project := site.folder / "project").mkdir()
+
+    def export():
+        with exported.open("wb") as file:
+            site.command("export", stdout=file)
+
+    def import_():
+        site.command("import", exported, "-w", copy, "--key", site.workspace / "hashing.key")
+
+    yield command("status", _WHOLE_STORE)
+    yield command("describe", _FIXED)
+    yield command("recent", _FIXED)
+    yield command("context PROMPT", _FIXED, f"When is the {NOUNS[40]} due?")
+    yield command("context PROMPT --as", _FIXED, key_of(0), f"When is the {NOUNS[40]} due?")
+    yield command("actions --limit 20", _FIXED)
+    yield command("actions", _WHOLE_STORE)
+    yield command("commitments", _WHOLE_STORE)
+    yield command("commitments close ID", _FIXED, listed_ids("recall", "--type=commitment"))
+    yield command("remember TEXT", _FIXED, "The spare key is with the neighbour.")
+    yield command("sync", _FIXED, project)
+    yield command("timeline", _WHOLE_STORE)
+    yield Probe("`export`", export, _WHOLE_STORE)
+    yield Probe("`import`", import_, _WHOLE_STORE, lambda: shutil.rmtree(copy, ignore_errors=True))
+    yield command("consolidate", _WHOLE_STORE, rounds=1)._replace(name="`consolidate`, a year's repeats")
+    yield command("consolidate", _WHOLE_STORE)._replace(name="`consolidate`, again")
+    yield command("forget ID", _FIXED, listed_ids("recall", NOUNS[0]))._replace(name="`forget ID`, preview")
+    yield command("forget --session", _FIXED, session_id(0))._replace(name="`forget --session`, preview")
+    # To erase is to rewrite the store's file.
+    yield command("forget --yes --session", _WHOLE_STORE, lambda: session_id(next(numbers)))
+    yield command("forget --yes --person", _WHOLE_STORE, lambda: f"telegram:8{next(numbers):05}")
+    yield command("forget --yes --matching", _WHOLE_STORE, lambda: NOUNS[500 + next(numbers)])
+    yield command("forget --yes --secrets", _WHOLE_STORE)
