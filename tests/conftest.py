@@ -28,9 +28,12 @@ class Cli:
         self.config = home / ".config" / "throughline"
 
     def __call__(self, *arguments, code=0, input=None):
-        result = CliRunner().invoke(throughline, [*map(str, arguments)], input=input, catch_exceptions=False)
+        result = self.invoke(*arguments, input=input)
         assert result.exit_code == code, result.output
         return result
+
+    def invoke(self, *arguments, input=None):
+        return CliRunner().invoke(throughline, [*map(str, arguments)], input=input, catch_exceptions=False)
 
     def json(self, *arguments, **options):
         return json.loads(self(*arguments, "--json", **options).stdout)
@@ -89,6 +92,14 @@ def files(cli):
 @pytest.fixture
 def rows(cli):
     return State(cli.home / ".openclaw", "sqlite")
+
+
+@pytest.fixture
+def site(cli, monkeypatch):
+    from tests.takeover import takeover
+
+    with takeover(cli, monkeypatch) as made:
+        yield made
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,7 @@ from tests.states import ADA, BEN, CONFIG, DAY, GROUP, OWNER, now
 from throughline.adapters import tools
 from throughline.adapters.bridge import Bridge
 from throughline.config import load_settings
+from throughline.host import plugins
 from throughline.operations.resident import Resident
 
 OFFER = "Your offer on the flat is 240,000."
@@ -31,7 +32,7 @@ def ask(cli):
 
 
 def test_the_manifest_declares_each_tool():
-    manifest = json.loads(Path(tools.PLUGIN_FOLDER, "openclaw.plugin.json").read_text())
+    manifest = json.loads(Path(plugins.RECALL_SOURCE, "openclaw.plugin.json").read_text())
     assert manifest["contracts"]["tools"] == [tool["name"] for tool in tools.TOOLS]
 
 

@@ -10,7 +10,7 @@ from tests.conftest import snapshot
 from tests.states import ADA, CONFIG, OWNER
 from throughline.config import load_settings
 from throughline.files import locked
-from throughline.operations import wiring
+from throughline.host import wiring
 from throughline.sources.installation import Installation
 
 AGENTS = {

@@ -27,6 +27,7 @@ class Settings(NamedTuple):
     max_sessions: int = 50
     max_messages: int = 400
     context_budget: int = 2400  # characters that may be added to a turn
+    standing_budget: int = 20_000  # characters of MEMORY.md and notes in the system prompt, with the memory slot
     context_providers: str = ",".join(PROVIDERS)
     context_dir: str = ""  # unset: the agent's own workspace in OpenClaw
     timezone: str = ""  # unset: OpenClaw's userTimezone, or else the machine's
@@ -58,8 +59,8 @@ def load_settings(config_dir: str | None = None, **flags: Any) -> Settings:
                 raise UsageError(f"{variable} is {text!r}: set it to a whole number")
             values[name] = type(default)(text)
     settings = Settings(folder, **values)
-    if settings.context_budget < 0:
-        raise UsageError("context_budget must not be negative; 0 injects nothing")
+    if min(settings.context_budget, settings.standing_budget) < 0:
+        raise UsageError("context_budget and standing_budget must not be negative; 0 injects nothing")
     if unknown := sorted(providers_of(settings) - {*PROVIDERS}):
         raise UsageError(f"context_providers names {unknown[0]!r}: choose from {', '.join(PROVIDERS)}")
     if min(settings.max_sessions, settings.max_messages) < 1:

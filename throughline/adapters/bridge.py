@@ -10,6 +10,7 @@ import orjson
 
 from throughline import session_keys
 from throughline.adapters import tools
+from throughline.adapters.memory_slot import MemorySlot
 from throughline.errors import ThroughlineError, UsageError, from_os_error
 from throughline.model import Identity, Json
 from throughline.operations.resident import Resident
@@ -30,6 +31,7 @@ class Bridge:
     def __init__(self, resident: Resident, log: Callable[[str], None]) -> None:
         self._resident, self._log = resident, log
         self._turns: dict[str, Json] = {}
+        self._slot = MemorySlot(resident)
 
     def serve(self) -> None:
         """Runs until the gateway closes the pipe."""
@@ -42,6 +44,8 @@ class Bridge:
 
     def answer(self, request: Json) -> Json:
         try:
+            if request["hook"].startswith("slot_"):
+                return {"id": request["id"], "result": self._for_slot(request)}
             text = self._text(request)
             result = {"result": {"prependContext": text}} if text and request["hook"] == "prompt" else {}
             return {"id": request["id"], "text": text, **result}
@@ -50,10 +54,15 @@ class Bridge:
                 self._log(str(from_os_error(error) if isinstance(error, OSError) else error))
             return {"id": request["id"], "error": str(error)}
 
+    def _for_slot(self, request: Json) -> Json:
+        agent, key = _session(request["caller"])
+        if request["hook"] == "slot_prompt":
+            return self._slot.before_prompt(request, agent, key, _identity(key, request["caller"]))
+        return self._slot.before_write(request, agent, key) if request["hook"] == "slot_write" else {"serving": True}
+
     def _text(self, request: Json) -> str:
         caller = request["caller"]
-        key = caller.get("sessionKey") or "unknown"
-        agent = caller.get("agentId") or session_keys.split(key)[0]
+        agent, key = _session(caller)
         if request["hook"] == "turn_end":
             self._resident.catch_up(agent)
             return ""
@@ -72,6 +81,11 @@ class Bridge:
         turn = self._turns.get(key) or ({} if spoken else {"trigger": "heartbeat"})
         library = self._resident.library(agent, _identity(key, turn | caller))
         return tools.call(library, request["tool"], request.get("arguments") or {})
+
+
+def _session(caller: Json) -> tuple[str, str]:
+    key = caller.get("sessionKey") or "unknown"
+    return caller.get("agentId") or session_keys.split(key)[0], key
 
 
 def _identity(key: str, caller: Json) -> Identity:

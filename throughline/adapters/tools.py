@@ -5,24 +5,29 @@ from typing import Any
 
 import orjson
 
+from throughline.control import provider
 from throughline.errors import UsageError
 from throughline.files import read_bytes
+from throughline.host.plugins import RECALL_SOURCE, SLOT_SOURCE
 from throughline.model import Json
 from throughline.recall.context import quoted
 from throughline.recall.library import Library
 
-PLUGIN_FOLDER = os.path.join(os.path.dirname(__file__), "openclaw_plugin")
-TOOLS: list[Json] = orjson.loads(read_bytes(os.path.join(PLUGIN_FOLDER, "tools.json")))
+TOOLS: list[Json] = orjson.loads(read_bytes(os.path.join(RECALL_SOURCE, "tools.json")))
+_OFFERED: list[Json] = TOOLS + orjson.loads(read_bytes(os.path.join(SLOT_SOURCE, "tools.json")))
 
-_USUAL_COUNT, _MOST = 8, 30
+_USUAL_COUNT, _MOST, _USUAL_LINES = 8, 30, 120
 _TYPES = {"string": str, "integer": int, "array": list}
 
 
 def call(library: Library, tool: str, arguments: Json) -> str:
     """The reader comes with the library: no argument has any bearing on it."""
     given = _checked(tool, arguments)
-    since, limit = given.get("since"), min(max(given.get("limit", _USUAL_COUNT), 1), _MOST)
-    if tool == "memory_recall":
+    since, limit = given.get("since"), min(max(given.get("limit", given.get("maxResults", _USUAL_COUNT)), 1), _MOST)
+    if tool == "memory_get":
+        lines = given.get("from", 1), given.get("lines", _USUAL_LINES)
+        return _listed(library, provider.passages_in(library, given.get("path", ""), *lines), _USUAL_LINES)
+    if tool in ("memory_recall", "memory_search"):
         kinds, labels = ([given[name]] if name in given else [] for name in ("kind", "label"))
         found = library.recall(given.get("query", ""), kinds=kinds, labels=labels, since=since, limit=limit)
         return _listed(library, found)
@@ -48,7 +53,7 @@ def _listed(library: Library, found: list[Json], most: int | None = None) -> str
 
 def _checked(tool: str, arguments: Json) -> dict[str, Any]:
     """Models fill unused arguments with null or an empty string."""
-    schema = next((entry["parameters"]["properties"] for entry in TOOLS if entry["name"] == tool), None)
+    schema = next((entry["parameters"]["properties"] for entry in _OFFERED if entry["name"] == tool), None)
     if schema is None:
         raise UsageError(f"there is no tool {tool}: choose from {', '.join(entry['name'] for entry in TOOLS)}")
     given = {name: value for name, value in arguments.items() if name in schema and value not in (None, "")}

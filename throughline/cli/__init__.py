@@ -36,6 +36,8 @@ _MODULES = {
     "hook": "claude_code",
     "timeline": "timeline",
     "sync": "syncing",
+    "control": "controlling",
+    "memory": "mirroring",
     "runs": "runs",
     "recorder": "runs",
 }

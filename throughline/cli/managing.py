@@ -41,7 +41,6 @@ def setup(
     **flags: Any,
 ) -> None:
     """Connect OpenClaw or Claude Code to Throughline, and capture OpenClaw's history."""
-    from throughline.adapters.tools import PLUGIN_FOLDER
     from throughline.operations import schedule as scheduler
     from throughline.operations.running import choose_agents
     from throughline.operations.setup import Setup, Step
@@ -66,9 +65,7 @@ def setup(
         owner = click.prompt(question, default="", show_default=False, err=True) if asking else None
         if not owner:
             warn("nobody is named as the owner, so each chat sees only its own memory: give --owner CHANNEL:ID")
-    steps = Setup(settings, installation, PLUGIN_FOLDER, program).steps(
-        None if undo else "mcp" if by_mcp else "plugin", owner
-    )
+    steps = Setup(settings, installation, program).steps(None if undo else "mcp" if by_mcp else "plugin", owner)
     if schedule:
         steps.append(Step(scheduler.describe(), partial(scheduler.install, settings, installation.state_dir)))
     if undo:

@@ -111,7 +111,7 @@ def mcp(
 def bridge(**flags: Any) -> None:
     """Serve the OpenClaw plugin."""
     from throughline.adapters.bridge import Bridge
-    from throughline.operations.wiring import bridge_lock
+    from throughline.host.wiring import bridge_lock
     from throughline.sources.installation import state_dir_of
 
     settings = load_settings(**flags, postgres_wait=0)  # a turn does not wait for a server to come back

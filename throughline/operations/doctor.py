@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from throughline import access, times
 from throughline.config import Settings
-from throughline.errors import Busy, ThroughlineError
-from throughline.files import locked
+from throughline.control.journal import Journal
+from throughline.errors import ThroughlineError
 from throughline.hashing import Hasher
+from throughline.host import plugins, wiring
 from throughline.model import Json
-from throughline.operations import health, wiring
+from throughline.operations import health
 from throughline.operations.workspaces import workspace_for
 from throughline.pipeline.roster import RosterFile
 from throughline.policy import load_policy
@@ -44,6 +45,8 @@ def examine(settings: Settings, named: dict[str, str | None]) -> Iterator[Check]
         yield Check("state readable", None, str(error))
         return
     yield from _connection(settings, installation)
+    if (journal := Journal.of(settings, installation.state_dir)).mode != "off":
+        yield Check("no takeover left unfinished", None, journal.unfinished)
     for agent, path in agents.items():
         yield from _storage(installation, agent)
         try:
@@ -103,10 +106,8 @@ def _connection(settings: Settings, installation: Installation) -> Iterator[Chec
         return
     remedy = f"run `throughline setup{' --mcp' * (mode == 'mcp')}` again"
     if mode == "plugin":
-        programs = items(section(config, "plugins", "entries", wiring.PLUGIN, "config").get("command"))[:1] or [
-            "throughline"
-        ]
-        yield Check("plugin loaded", None, _not_loaded(settings, installation))
+        programs = plugins.bridge_command(installation)[:1]
+        yield Check("plugin loaded", None, plugins.why_not_loaded(settings, installation))
     else:
         servers = [section(config, "mcp", "servers", wiring.server_name(a)) for a in installation.agents()]
         programs = [server["command"] for server in servers if "command" in server]
@@ -123,25 +124,6 @@ def _connection(settings: Settings, installation: Installation) -> Iterator[Chec
         None,
         f"{lost[0]} is not the absolute path of a program: {remedy}" if lost else None,
     )
-
-
-def _not_loaded(settings: Settings, installation: Installation) -> str | None:
-    plugins = section(installation.config, "plugins")
-    if plugins.get("enabled") is False or wiring.PLUGIN in items(plugins.get("deny")):
-        return "plugins.enabled or plugins.deny in OpenClaw's config turns it off: change that"
-    if any(
-        change.path[0] == "plugins" and change.path[-1] != "command"
-        for change in wiring.changes(installation, settings, "plugin")
-    ):
-        return "OpenClaw's config does not enable it fully: run `throughline setup` again"
-    lock = wiring.bridge_lock(settings, installation.state_dir)
-    try:
-        if os.path.exists(lock):
-            with locked(lock, busy="running"):
-                pass
-    except Busy:
-        return None
-    return "its process is not running: run `openclaw gateway restart`, and look for 'throughline' in the gateway's log"
 
 
 def _exposure(installation: Installation, agent: str, standing: access.Standing) -> Iterator[Check]:

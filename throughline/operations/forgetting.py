@@ -1,13 +1,15 @@
 """Erase memories from every byte of a workspace, so that no backfill brings them back."""
 
 import os
-import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from typing import NamedTuple
 
 from throughline import access, addresses, session_keys, times
+from throughline.audit import Chain
 from throughline.config import Settings
+from throughline.control.erasing import NativeCopies, folded
 from throughline.distill.labelled import looks_random
 from throughline.distill.secrets import Masker, mask
 from throughline.errors import Busy, UsageError
@@ -50,21 +52,25 @@ class Forgetting:
     def __init__(self, workspace: Workspace, settings: Settings) -> None:
         self._workspace, self._settings = workspace, settings
         workspace.check_key()
+        self._native = NativeCopies(workspace)
 
     def find(self, request: Request) -> Erasure:
         with self._store() as store:
             return self._find(store, request)
 
     def forget(self, request: Request) -> Erasure:
-        with self._store() as store:
+        with self._native.locked(), self._store() as store:
             with store.transaction():  # from the search on, as other gateways may share the store
                 erasure = self._find(store, request)
                 ids = {memory.id for memory in erasure.memories}
                 repeats = [occurrence.id for _, occurrence in store.occurrences(ids)]
                 store.add_tombstones(dict.fromkeys([*ids, *repeats, *erasure.subjects], times.now()))
                 store.remove(ids)
+                Chain(self._workspace).add("memory.forgotten", ids=sorted(ids), subjects=len(erasure.subjects))
+            in_files = self._native.erase(erasure.memories, store, request.matching)
             store.tidy(erase=True)
-        return erasure._replace(caveat="; ".join(filter(None, (erasure.caveat, self.leftovers(erasure.memories)))))
+        caveats = (erasure.caveat, in_files, self.leftovers(erasure.memories))
+        return erasure._replace(caveat="; ".join(filter(None, caveats)))
 
     def leftovers(self, erased: Sequence[Memory]) -> str:
         """Clear an editor's copies of a file store, and say where the erased text still is."""
@@ -88,6 +94,7 @@ class Forgetting:
                 changed = {old.id: new for old, new in masked if new != old}
                 if apply:
                     store.replace(changed)
+                    Chain(self._workspace).add("memory.masked", ids=sorted(changed))
             if apply:
                 store.tidy(erase=True)
         return list(changed.values())
@@ -114,7 +121,7 @@ class Forgetting:
 
     def _find(self, store: Store, request: Request) -> Erasure:
         conditions = self._subjects(store, request)
-        text = None if request.matching is None else _folded(request.matching)
+        text = None if request.matching is None else folded(request.matching)
         prefixes = tuple(prefix.strip().lower() for prefix in request.ids)
         if text == "" or any(len(prefix) < _SHORTEST_ID for prefix in prefixes) or not (conditions or text or prefixes):
             raise UsageError(
@@ -128,12 +135,12 @@ class Forgetting:
             if conditions and _meets(occurrence, conditions):
                 met.add(of)
         found, promises, anonymous = {}, [], False
-        for memory in store.scan(_ALL):
+        for memory in chain(store.scan(_ALL), self._native.notes()):
             anonymous = anonymous or memory.origin.said_to == A_STRANGER
             if (
                 (not prefixes or memory.id.startswith(prefixes) or memory.id in named)
                 and (not conditions or memory.id in met or _meets(memory, conditions))
-                and (not text or text in _folded(f"{memory.text} {memory.origin.job_name} {_labels(memory)}"))
+                and (not text or text in folded(f"{memory.text} {memory.origin.job_name} {_labels(memory)}"))
             ):
                 found[memory.id] = memory
             elif memory.detail and "line" in memory.detail:
@@ -203,10 +210,6 @@ class Forgetting:
 def _meets(memory: Memory, conditions: list[set[str]]) -> bool:
     subjects = subjects_of(memory)
     return all(not subjects.isdisjoint(condition) for condition in conditions)
-
-
-def _folded(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def _labels(memory: Memory) -> str:

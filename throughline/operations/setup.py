@@ -1,10 +1,7 @@
 """Connect an OpenClaw installation to Throughline, or take that back, through OpenClaw's own commands."""
 
-import filecmp
 import os
 import re
-import shutil
-import subprocess
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -13,13 +10,14 @@ import orjson
 
 from throughline import addresses, policy, times
 from throughline.config import Settings
+from throughline.control.journal import Journal
 from throughline.errors import ThroughlineError, UsageError
 from throughline.files import read_bytes, write_whole
-from throughline.operations import wiring
+from throughline.host import plugins, wiring
+from throughline.host.command import OpenClaw
 from throughline.sources.installation import Installation
 
 _OWNER_MARK = "  # added by `throughline setup`"
-_COMMAND_SECONDS = 300
 
 
 class Step(NamedTuple):
@@ -28,9 +26,11 @@ class Step(NamedTuple):
 
 
 class Setup:
-    def __init__(self, settings: Settings, installation: Installation, plugin_source: str, program: str | None) -> None:
-        self._settings, self._installation, self._source, self._program = settings, installation, plugin_source, program
-        self._installed = os.path.join(installation.state_dir, "extensions", wiring.PLUGIN)
+    def __init__(self, settings: Settings, installation: Installation, program: str | None) -> None:
+        self._settings, self._installation = settings, installation
+        remedy = "mend that and run setup again, or `setup --undo`"
+        self._openclaw = OpenClaw(installation.state_dir, installation.config_path, program, remedy)
+        self._installed = plugins.installed_at(installation)
         self._policy = os.path.join(settings.config_dir, policy.FILE)
         if not os.path.exists(installation.config_path):
             raise UsageError(f"OpenClaw has no config at {installation.config_path}: run `openclaw onboard` first")
@@ -38,12 +38,14 @@ class Setup:
     def steps(self, mode: str | None, owner: str | None = None) -> list[Step]:
         """Return what is left to do for a mode: "plugin", "mcp", or None to undo."""
         steps = []
-        if mode == "plugin" and not self._plugin_is_current():
+        if mode != "plugin" and Journal.of(self._settings, self._installation.state_dir).is_frozen:
+            raise UsageError("the plugin serves OpenClaw's memory: run `throughline control restore` first")
+        if mode == "plugin" and not plugins.is_current(plugins.RECALL_SOURCE, self._installed):
             steps.append(Step(f"install the plugin into {self._installed}", self._install))
         if bulk := wiring.bulk_of(self._installation, mode):
             steps.append(Step("\n".join(map(str, bulk)), partial(self._change, bulk)))
         if mode != "plugin" and os.path.isdir(self._installed):
-            uninstall = partial(self._openclaw, "plugins", "uninstall", wiring.PLUGIN, "--force")
+            uninstall = partial(self._openclaw.run, "plugins", "uninstall", wiring.PLUGIN, "--force")
             steps.append(Step("uninstall the plugin", uninstall))
         changes = wiring.changes(self._installation, self._settings, mode)
         if steps or changes:
@@ -60,17 +62,15 @@ class Setup:
             steps.append(Step(f"remove the owner from {self._policy}", partial(self._write_owner, None)))
         return steps
 
-    def _plugin_is_current(self) -> bool:
-        names = os.listdir(self._source)
-        return len(filecmp.cmpfiles(self._source, self._installed, names, shallow=False)[0]) == len(names)
-
     def _back_up(self, backup: str) -> None:
-        self._executable()  # so that nothing is left behind if there is none
+        self._openclaw.executable()  # so that nothing is left behind if there is none
         write_whole(backup, read_bytes(self._installation.config_path))
 
     def _install(self) -> None:
-        consent = [flag for flag in ["--accept-capabilities"] if flag in self._openclaw("plugins", "install", "--help")]
-        self._openclaw("plugins", "install", self._source, "--force", *consent)
+        consent = [
+            flag for flag in ["--accept-capabilities"] if flag in self._openclaw.run("plugins", "install", "--help")
+        ]
+        self._openclaw.run("plugins", "install", plugins.RECALL_SOURCE, "--force", *consent)
 
     def _configure(self, mode: str | None) -> None:
         """Installing has changed the config, so the changes are worked out again."""
@@ -97,7 +97,7 @@ class Setup:
             entries = orjson.dumps([{"path": change.name, "value": change.value} for change in batch]).decode()
             arguments = ("unset", batch[0].name) if batch[0].value is None else ("set", "--batch-json", entries)
             try:
-                self._openclaw("config", *arguments)
+                self._openclaw.run("config", *arguments)
             except UsageError:
                 raise
             except ThroughlineError as error:
@@ -119,32 +119,6 @@ class Setup:
             write_whole(self._policy, "".join(lines).encode())
         else:
             os.remove(self._policy)
-
-    def _executable(self) -> str:
-        if found := shutil.which(self._program or "openclaw"):
-            return found
-        raise UsageError(f"cannot find the command {self._program or 'openclaw'}: add it to PATH, or give --openclaw")
-
-    def _openclaw(self, *arguments: str) -> str:
-        found = self._installation
-        environment = os.environ | {"OPENCLAW_STATE_DIR": found.state_dir, "OPENCLAW_CONFIG_PATH": found.config_path}
-        name = f"`openclaw {' '.join(arguments[:2])}`"
-        try:
-            result = subprocess.run(
-                [self._executable(), *arguments],
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                errors="replace",
-                timeout=_COMMAND_SECONDS,
-            )
-        except subprocess.TimeoutExpired:
-            raise ThroughlineError(f"{name} did not end in {_COMMAND_SECONDS} s: run setup again") from None
-        if result.returncode:
-            cause = " ".join((result.stderr or result.stdout).split())[-400:]
-            raise ThroughlineError(f"{name} failed: {cause}; mend that and run setup again, or `setup --undo`")
-        return result.stdout
 
 
 def _checked(owner: str) -> str:

@@ -3,12 +3,14 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from hashlib import sha256
 from itertools import chain, islice, pairwise
 
 import orjson
 
 from throughline import times
 from throughline.access import EVERYTHING
+from throughline.audit import Chain
 from throughline.config import Settings
 from throughline.errors import UsageError
 from throughline.files import locked, read_bytes, write_whole
@@ -64,7 +66,13 @@ def import_lines(
     lines: Iterable[bytes], settings: Settings, path: str | None, agent: str | None, key_file: str | None
 ) -> tuple[Workspace, int]:
     """Return the workspace and the number of new memories. A faulty file imports nothing."""
-    entries = _entries(lines)
+    whole = sha256()
+
+    def digested(line: bytes) -> bytes:
+        whole.update(line)
+        return line
+
+    entries = _entries(map(digested, lines))
     if (first := next(entries, None)) is None:
         raise UsageError("the file is empty: give what `throughline export` wrote")
     workspace = _target(settings, path, agent, first[1], key_file)
@@ -73,6 +81,7 @@ def import_lines(
             before = store.size()[0]
             erased = _load(workspace, store, chain([first], entries))
             added = store.size()[0] - before + erased
+            Chain(workspace).add("memory.imported", added=added, erased=erased, content=whole.hexdigest())
         if erased:
             store.tidy(erase=True)
         shared = first[1]["record"].get("workspace") or {}

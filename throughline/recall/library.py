@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 from throughline import access, addresses, session_keys, times
 from throughline.config import Settings
 from throughline.errors import UsageError
-from throughline.model import KINDS, MEMORY_TYPES, Identity, Json, Memory, Origin
+from throughline.model import KINDS, MEMORY_TYPES, Identity, Json, Memory, Origin, View
 from throughline.recall import digest, notes
 from throughline.recall.shelf import OpenStores, Shelf
 from throughline.recall.showing import describe_store
@@ -51,6 +51,10 @@ class Library:
     @property
     def sees_everything(self) -> bool:
         return not self._own.view.each_of
+
+    @property
+    def view(self) -> View:
+        return self._own.view
 
     def resume(self, session_key: str, last_spoke: int | None) -> None:
         """Place the operator in a session of another host, so that `recent` tells what is news there."""
@@ -110,7 +114,10 @@ class Library:
 
     def remember(self, text: str, labels: Sequence[str] = ()) -> Json:
         """Store a note. It belongs to the reader's chat, and to the owner."""
-        return self._write(notes.note(self._own.workspace, self._origin(), text, labels))
+        return self._write(notes.note(self._own.workspace, self._origin(), text, labels))[0]
+
+    def remember_all(self, texts: Sequence[str]) -> list[Json]:
+        return self._write(*(notes.note(self._own.workspace, self._origin(), text, ()) for text in texts))
 
     def commitments(self, *, include_done: bool = False, newest: int = NO_LIMIT) -> list[Json]:
         """Return the open ones, soonest due first, and those without a date last."""
@@ -120,7 +127,7 @@ class Library:
 
     def add_commitment(self, text: str, due: str | None = None) -> Json:
         """`due` is a date or words such as "Friday". Without it, the text is searched for one."""
-        return self._write(notes.commitment(self._own.workspace, self._origin(), text, due, self.zone))
+        return self._write(notes.commitment(self._own.workspace, self._origin(), text, due, self.zone))[0]
 
     def close_commitment(self, commitment_id: str) -> Json:
         """The first six characters of the id are enough."""
@@ -134,7 +141,13 @@ class Library:
                     f"no single commitment has the id {commitment_id}: `throughline commitments` lists them"
                 )
             store.replace({found[0].id: (closed := notes.closed(found[0]))})
+            self._audit("commitment.closed", [closed])
         return self._own.show(closed)
+
+    def notes(self, *labels: str, but_not: str = "", limit: int = NO_LIMIT) -> list[Memory]:
+        """Return the newest notes of this agent that have one of the labels, as they are stored."""
+        wanted = Selection(self.view, without=frozenset([f"label:{but_not}"] if but_not else ())).with_any("type:note")
+        return self._own.store.latest(wanted.with_any(*(f"label:{label}" for label in labels)), limit)
 
     def everything(self, *, since: str | None = None) -> Iterator[Json]:
         return map(self._own.show, self._own.store.scan(self._selection((), since)._replace(view=self._own.view)))
@@ -165,11 +178,20 @@ class Library:
     def _origin(self) -> Origin:
         return self._caller.origin() if self._caller else Origin("", "chat")
 
-    def _write(self, memory: Memory) -> Json:
+    def _write(self, *memories: Memory) -> list[Json]:
         store = self._own.store
         with store.transaction():
-            store.add([memory])
-        return self._own.show(memory)
+            store.add(memories)
+            self._audit("memory.stored", memories)
+        return list(map(self._own.show, memories))
+
+    def _audit(self, event: str, memories: Sequence[Memory]) -> None:
+        from throughline.audit import Chain
+
+        chain = Chain(self.workspace)
+        if memories:
+            content = chain.digest("\n".join(memory.text for memory in memories))
+            chain.add(event, ids=[memory.id for memory in memories], content=content)
 
 
 def _check_count(name: str, value: int) -> None:

@@ -47,7 +47,16 @@ def to_json(memory: Memory, agent: str, *, whole: bool) -> Json:
 def describe_store(store: str, agent: str, count: int, *, whole: bool) -> str:
     amount = f"{count:,} {'record' if count == 1 else 'records'}"
     seen = f"all of it, {amount}" if whole else amount
-    return f"Throughline keeps the memory of agent {agent} in {_STORES[store]}; this reader can see {seen}."
+    return f"{name_store(store, agent)}; this reader can see {seen}."
+
+
+def name_store(store: str, agent: str) -> str:
+    return f"Throughline keeps the memory of agent {agent} in {_STORES[store]}"
+
+
+def citation(shown: Json) -> str:
+    first, last = shown["lines"]
+    return f"{shown['source']}:{first}{f'-{last}' * (last != first)}"
 
 
 def describe(shown: Json, zone: tzinfo | None, agent: str) -> str:
@@ -61,8 +70,8 @@ def describe(shown: Json, zone: tzinfo | None, agent: str) -> str:
         shown["agent"] != agent and shown["agent"],
         shown["kind"] if shown["type"] in ("line", "action") else shown["type"],
         shown.get("job_name") or shown["channel"],
-        shown.get("author") not in (None, "operator") and "stored from a conversation",
-        *shown.get("labels", ()),
+        shown.get("author") not in (None, "operator") and "source" not in shown and "stored from a conversation",
+        *([shown["author"], citation(shown)] if "source" in shown else shown.get("labels", ())),
         shown["type"] == "commitment" and f"id {shown['id'][:8]}",
         shown.get("status") == "done" and "done",
         due and (f"overdue since {due}" if shown["overdue"] else f"due {due}"),

@@ -47,8 +47,9 @@ def changes(installation: Installation, settings: Settings, mode: str | None) ->
         wanted[*entry, "config", "command"] = _command(installation, settings, "bridge")
     else:
         wanted[entry] = None
-    if allowed := [entry for entry in items(section(config, "plugins").get("allow")) if entry != PLUGIN]:
-        wanted["plugins", "allow"] = allowed + [PLUGIN] * (mode == "plugin")
+    allowed = items(section(config, "plugins").get("allow"))
+    if (others := _without(allowed, [PLUGIN])) and (PLUGIN in allowed) != (mode == "plugin"):
+        wanted["plugins", "allow"] = others + [PLUGIN] * (mode == "plugin")
 
     scopes: list[tuple[Path, str | None]] = [
         ((), None),

@@ -1,0 +1,164 @@
+"""An installation with its agents' shadows: what every control command works on."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+
+from throughline.config import Settings
+from throughline.control import freezing, slot
+from throughline.control.journal import Journal
+from throughline.control.mirror import remove_mirror
+from throughline.control.shadow import POINTER, Shadow
+from throughline.control.snapshot import Changes, digest_of
+from throughline.errors import ThroughlineError, UsageError
+from throughline.files import locked, read_bytes, write_whole
+from throughline.folders import private_folder
+from throughline.host.command import OpenClaw
+from throughline.sources.installation import Installation
+from throughline.workspace import Workspace
+
+SAVED_CONFIG = "openclaw.json.saved"
+
+
+class Plane:
+    def __init__(self, settings: Settings, installation: Installation, journal: Journal, program: str | None) -> None:
+        self.settings, self.installation, self.journal = settings, installation, journal
+        self.openclaw = OpenClaw(installation.state_dir, installation.config_path, program)
+        self.plugin_folder = journal.file("plugin")
+        self.shadows = self._open_shadows()
+        self._held = ExitStack()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """No other control command and no sync runs meanwhile."""
+        private_folder(self.journal.folder)
+        with self._held:
+            self._held.enter_context(locked(self.journal.file("lock")))
+            self.journal = Journal(self.journal.folder)
+            self.reread_config()
+            self.shadows = self._open_shadows()
+            for shadow in self.shadows.values():
+                self._held.enter_context(shadow.locked())
+            yield
+
+    def require_installed(self) -> None:
+        if self.journal.mode == "off":
+            raise UsageError("the control plane is not installed here: run `throughline control install`")
+
+    def reread_config(self) -> None:
+        self.installation = Installation(self.installation.state_dir, self.installation.config_path)
+
+    def folder_of(self, shadow: Shadow) -> str:
+        frozen = self.journal.is_frozen and shadow.snapshot.folder
+        return frozen or self.installation.workspace_of(shadow.agent)
+
+    def enrol(self, workspace: Workspace) -> None:
+        """Begin to mirror an agent. The journal names it last, so an agent that it names has a snapshot."""
+        agent, found = workspace.agent, self.installation
+        if agent in self.shadows:
+            if self.shadows[agent].workspace.path != workspace.path:
+                raise UsageError(f"{agent} is mirrored in {self.journal.agents[agent]}: run `control uninstall` first")
+            self.shadows[agent].join(self.journal)
+            return
+        shadow = Shadow(workspace)
+        self._held.enter_context(shadow.locked())
+        if shadow.snapshot.files and slot.holder(found.config) == slot.PLUGIN and not self.journal.is_frozen:
+            raise ThroughlineError(
+                f"Throughline has the memory slot, but {self.journal.folder} is missing: restore it from a backup, "
+                f"as {shadow.snapshot.path} may name the only copies of the native files"
+            )
+        workspace.record(state_dir=found.state_dir, config=found.config_path, timezone=found.timezone)
+        shadow.snapshot.follow(found.workspace_of(agent))
+        self.shadows[agent], self.journal.agents[agent] = shadow, workspace.path
+        self.journal.mode = "shadow" if self.journal.mode == "off" else self.journal.mode
+        self.journal.anchors[agent] = shadow.chain.add("control.installed", snapshot=shadow.snapshot.digest)
+        self.journal.save()
+        shadow.join(self.journal)
+
+    def install(self, workspaces: list[Workspace]) -> dict[str, Changes]:
+        """Repeating it mends a mirror, and begins a new audit chain if the old one has been moved away."""
+        with self.locked():
+            if self.journal.unfinished:
+                raise ThroughlineError(self.journal.unfinished)
+            if self.journal.mode != "active":
+                self.save_settings()
+            for workspace in workspaces:
+                self.enrol(workspace)
+            return {workspace.agent: self._mend(self.shadows[workspace.agent]) for workspace in workspaces}
+
+    def uninstall(self) -> None:
+        """The audit chains and the evidence stay."""
+        with self.locked():
+            if self.journal.mode not in ("off", "shadow"):
+                raise UsageError("Throughline holds the native files: run `throughline control restore` first")
+            for shadow in self.shadows.values():
+                shadow.chain.add("control.uninstalled")
+                for path in filter(os.path.exists, (shadow.workspace.file(POINTER), shadow.snapshot.path)):
+                    os.remove(path)
+                remove_mirror(shadow.workspace)
+                shutil.rmtree(shadow.workspace.file("control/snapshot"), ignore_errors=True)
+            shutil.rmtree(self.journal.folder)
+
+    def save_settings(self) -> None:
+        path = self.installation.config_path
+        write_whole(self.journal.file(SAVED_CONFIG), copy := read_bytes(path) if os.path.exists(path) else b"{}")
+        self.journal.saved = slot.saved_from(self.installation.config) | {"copy": digest_of(copy)}
+
+    def carry_out(self, operation: str, steps: Mapping[str, Callable[[], object]]) -> None:
+        """Do the steps that are not done. One that was only begun is done again, so each must bear that."""
+        for name, step in steps.items():
+            if self.journal.steps.get(key := f"{operation}.{name}") != "done":
+                self.journal.steps[key] = "begun"
+                self.journal.save()
+                step()
+                self.journal.steps[key] = "done"
+                self.record("control.step", step=key)
+
+    def record(self, event: str, **facts: object) -> None:
+        """Add an entry to every agent's chain, and save the journal."""
+        for agent, shadow in self.shadows.items():
+            self.journal.anchors[agent] = shadow.chain.add(event, **facts)
+        self.journal.save()
+
+    def _mend(self, shadow: Shadow) -> Changes:
+        anchor = self.journal.anchors[shadow.agent]
+        if not os.path.exists(shadow.chain.folder):
+            self.journal.anchors[shadow.agent] = shadow.chain.add("audit.restarted", lost_after=anchor[1])
+        self.journal.save()
+        if self.journal.is_frozen:
+            changes = Changes()
+            require_whole(shadow)
+        else:
+            changes = shadow.snapshot.follow(self.folder_of(shadow), thorough=True)
+        shadow.rebuild()
+        return changes
+
+    def _open_shadows(self) -> dict[str, Shadow]:
+        workspaces = {agent: Workspace(path, self.settings) for agent, path in self.journal.agents.items()}
+        for agent, workspace in workspaces.items():
+            if not workspace.exists and self.journal.is_frozen:
+                raise ThroughlineError(f"{workspace.path}, with the native files of {agent}, is missing: restore it")
+        return {agent: Shadow(workspace) for agent, workspace in workspaces.items() if workspace.exists}
+
+
+def require_whole(shadow: Shadow) -> None:
+    if faults := shadow.snapshot.faults():
+        raise ThroughlineError(
+            f"{next(iter(faults.values()))}, so nothing was changed: restore it from a backup, "
+            "or get the rest back with `throughline control restore --skip-damaged`"
+        )
+
+
+def sync(shadow: Shadow, *, wait: bool = True) -> tuple[Changes, list[str]]:
+    """Follow the native files or, once they are frozen, keep what is written in their place. Return both."""
+    with shadow.locked(wait=wait):
+        journal = shadow.journal()
+        if journal.unfinished:
+            raise ThroughlineError(journal.unfinished)
+        if journal.is_frozen:
+            if shadow.snapshot.damaged:
+                require_whole(shadow)
+            return Changes(), freezing.keep_divergent(shadow)
+        manifest = shadow.workspace.manifest
+        return shadow.follow(Installation(manifest["state_dir"], manifest["config"]).workspace_of(shadow.agent)), []

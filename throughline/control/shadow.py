@@ -1,0 +1,83 @@
+"""One agent under the control plane: keep its snapshot and mirror in step with its native files."""
+
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from functools import cached_property
+
+import orjson
+
+from throughline.audit import Chain
+from throughline.control.journal import Journal
+from throughline.control.mirror import Mirror, remove_mirror
+from throughline.control.snapshot import Changes, Snapshot
+from throughline.errors import ThroughlineError, UsageError
+from throughline.files import locked, read_bytes, write_whole
+from throughline.folders import private_folder
+from throughline.store import Store, open_store
+from throughline.workspace import Workspace
+
+VERSION = 1
+POINTER = "control/shadow.json"
+
+
+class Shadow:
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace, self.agent, self.chain = workspace, workspace.agent, Chain(workspace)
+
+    @classmethod
+    def of(cls, workspace: Workspace) -> "Shadow | None":
+        return cls(workspace) if os.path.exists(workspace.file(POINTER)) else None
+
+    @classmethod
+    def required(cls, workspace: Workspace) -> "Shadow":
+        if shadow := cls.of(workspace):
+            return shadow
+        raise UsageError(f"the native memory of {workspace.agent} is not mirrored: run `throughline control install`")
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        """First use it under the lock."""
+        return Snapshot(self.workspace)
+
+    def join(self, journal: Journal) -> None:
+        write_whole(self.workspace.file(POINTER), orjson.dumps({"version": VERSION, "journal": journal.folder}))
+
+    def journal(self) -> Journal:
+        """Without it nothing says whether the snapshot is the only copy, so nothing is done to that."""
+        pointer = self.workspace.file(POINTER)
+        try:
+            journal = Journal(orjson.loads(read_bytes(pointer))["journal"])
+        except (ValueError, KeyError, TypeError):
+            raise ThroughlineError(f"{pointer} is damaged: run `throughline control install`") from None
+        if journal.mode == "off":
+            raise ThroughlineError(f"{journal.folder} is missing: restore it, or run `throughline control install`")
+        return journal
+
+    def locked(self, *, wait: bool = True) -> AbstractContextManager[None]:
+        private_folder(self.workspace.file("control"))
+        return locked(self.workspace.file("control/lock"), busy=None if wait else "a control command is under way")
+
+    def store(self) -> AbstractContextManager[Store]:
+        return closing(open_store(self.workspace))
+
+    @contextmanager
+    def mirror(self) -> Iterator[Mirror]:
+        with closing(Mirror(self.workspace)) as mirror:
+            yield mirror
+
+    def follow(self, folder: str, *, thorough: bool = False) -> Changes:
+        changes = self.snapshot.follow(folder, thorough=thorough)
+        self.index()
+        return changes
+
+    def index(self) -> None:
+        with self.mirror() as mirror:
+            if paths := mirror.behind(self.snapshot):
+                with self.store() as store, mirror.transaction():
+                    came, went = mirror.take(self.snapshot, paths, store.retired)
+                    self.chain.add("mirror.imported", snapshot=self.snapshot.digest, ids=came, removed=went)
+
+    def rebuild(self) -> None:
+        remove_mirror(self.workspace)
+        self.index()

@@ -1,0 +1,48 @@
+"""Whether our plugins are in place: their files, and the process behind them."""
+
+import filecmp
+import os
+
+from throughline.config import Settings
+from throughline.errors import Busy
+from throughline.files import locked
+from throughline.host import wiring
+from throughline.sources.installation import Installation
+from throughline.sources.loose import items, section
+
+_ADAPTERS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "adapters")
+RECALL_SOURCE = os.path.join(_ADAPTERS, "openclaw_plugin")
+SLOT_SOURCE = os.path.join(_ADAPTERS, "openclaw_memory_plugin")
+
+
+def installed_at(installation: Installation) -> str:
+    return os.path.join(installation.state_dir, "extensions", wiring.PLUGIN)
+
+
+def is_current(source: str, installed: str) -> bool:
+    names = os.listdir(source)
+    return len(filecmp.cmpfiles(source, installed, names, shallow=False)[0]) == len(names)
+
+
+def bridge_command(installation: Installation) -> list[str]:
+    configured = section(installation.config, "plugins", "entries", wiring.PLUGIN, "config").get("command")
+    return items(configured) or ["throughline", "bridge"]
+
+
+def why_not_loaded(settings: Settings, installation: Installation) -> str | None:
+    plugins = section(installation.config, "plugins")
+    if plugins.get("enabled") is False or wiring.PLUGIN in items(plugins.get("deny")):
+        return "plugins.enabled or plugins.deny in OpenClaw's config turns it off: change that"
+    if any(
+        change.path[0] == "plugins" and change.path[-1] != "command"
+        for change in wiring.changes(installation, settings, "plugin")
+    ):
+        return "OpenClaw's config does not enable it fully: run `throughline setup` again"
+    lock = wiring.bridge_lock(settings, installation.state_dir)
+    try:
+        if os.path.exists(lock):
+            with locked(lock, busy="running"):
+                pass
+    except Busy:
+        return None
+    return "its process is not running: run `openclaw gateway restart`, and look for 'throughline' in the gateway's log"

@@ -1,0 +1,42 @@
+"""Choose the installation and the workspaces that a control command means."""
+
+import os
+
+from throughline.config import Settings
+from throughline.control.journal import Journal
+from throughline.control.plane import Plane
+from throughline.control.shadow import Shadow
+from throughline.errors import UsageError
+from throughline.operations.running import choose_agents
+from throughline.operations.workspaces import workspace_for
+from throughline.sources.installation import Installation
+from throughline.workspace import Workspace
+
+
+def plane_for(settings: Settings, path: str | None, program: str | None) -> Plane:
+    """A workspace knows its installation, so -w alone is enough."""
+    named = Workspace(path, settings) if path else None
+    if named and not settings.state_dir and os.path.isdir(named.manifest.get("state_dir", "")):
+        installation = Installation(named.manifest["state_dir"], named.manifest["config"])
+    else:
+        installation = Installation.find(settings.state_dir)
+    shadow = Shadow.of(named) if named else None
+    journal = shadow.journal() if shadow else Journal.of(settings, installation.state_dir)
+    return Plane(settings, installation, journal, program)
+
+
+def workspaces_of(plane: Plane, path: str | None = None, agent: str | None = None, *, create: bool) -> list[Workspace]:
+    """Return the one that is named, or else every agent's."""
+    installation, known = plane.installation, plane.installation.agents()
+    if path and not agent:
+        agent = Workspace(path).manifest.get("agent") or (known[0] if len(known) == 1 else None)
+        if not agent:
+            raise UsageError(f"there are several agents: choose one with --agent-id ({', '.join(known)})")
+    agents = choose_agents(installation, {agent: path} if agent else {})
+    found = (
+        workspace_for(
+            plane.settings, named or plane.journal.agents.get(one), one, installation.state_dir, create=create
+        )
+        for one, named in agents.items()
+    )
+    return [workspace for workspace in found if workspace.exists]
