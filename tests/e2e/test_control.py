@@ -76,15 +76,8 @@ def test_once_active_a_turn_stores_and_recalls_within_its_audience(shop):
 def test_what_a_customer_said_is_flushed_before_compaction_as_theirs(shop):
     facts = {"path": "memory/throughline-flush.md", "content": "- Ben takes his deliveries at the side door.\n"}
     flush = shop.model.expect(Reply(tool="write", args=facts), "NO_REPLY", cue="about to be compacted")
-    for number in range(40):
-        shop.say(
-            "desk",
-            BEN,
-            f"Part {number}: {os.urandom(2000).hex()}",
-            f"Read part {number}. {os.urandom(9000).hex()[:3000]}",
-        )
-        if flush.requests:
-            break
+    shop.chat(shop.session_key("desk", BEN), f"Read this. {os.urandom(80_000).hex()}", "I have read it.")
+    shop.say("desk", BEN, "Use the side door from now on.", "Will do.")
     shop.settle(flush)
     found = {
         person: "side door" in shop.throughline("recall", "deliveries", "--sender", f"telegram:{person.id}")
