@@ -17,6 +17,7 @@ class Reply:
     tool: str = ""
     args: dict = field(default_factory=dict)
     reasoning: str = ""
+    refusal: str = ""  # answer with HTTP 400 and this message instead
 
 
 def text_of(message: dict) -> str:
@@ -109,6 +110,8 @@ class ModelServer(LoopbackServer):
             else:
                 self.unscripted.append(request)
                 reply = Reply("NO_REPLY")
+        if reply.refusal:
+            return Response(json.dumps({"error": {"message": reply.refusal, "type": "invalid_request_error"}}), 400)
         return Response(_event_stream(reply, call_id, request), content_type="text/event-stream")
 
     def _script_for(self, request: Request) -> Script | None:

@@ -2,6 +2,7 @@
 import { spawn } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { createInterface } from "node:readline";
+import { record } from "./recorder.js";
 
 const TOOLS = JSON.parse(readFileSync(new URL("./tools.json", import.meta.url), "utf8"));
 const PROMPT_WAIT_MS = 4000;
@@ -14,8 +15,10 @@ const CONTEXT_FIELDS = [
 // OpenClaw evaluates this module more than once, and all the copies must share one child.
 const shared = (globalThis[Symbol.for("throughline.bridge")] ??= { child: null, nextId: 0 });
 
+const commandOf = (api) => api.pluginConfig?.command ?? ["throughline", "bridge"];
+
 function start(api) {
-  const [program, ...args] = api.pluginConfig?.command ?? ["throughline", "bridge"];
+  const [program, ...args] = commandOf(api);
   const child = Object.assign(spawn(program, args), { waiting: new Map() });
   child.end = (why) => {
     if (shared.child !== child) return;
@@ -60,15 +63,22 @@ export default {
   id: "throughline",
   name: "Throughline",
   register(api) {
+    const forward = record(api, commandOf(api));
+    const askForPrompt = async (hook, context, fields) => {
+      const answer = await ask(api, hook, context, fields, PROMPT_WAIT_MS);
+      if (answer?.result) forward("injected", answer.result, context);
+      return answer;
+    };
     // The memory slot's plugin asks through this one, so that both are served by one child.
-    shared.ask = (hook, context, fields) => ask(api, hook, context, fields, hook === "tool" ? WORK_WAIT_MS : PROMPT_WAIT_MS);
+    shared.ask = (hook, context, fields) =>
+      hook === "tool" ? ask(api, hook, context, fields, WORK_WAIT_MS) : askForPrompt(hook, context, fields);
     api.registerService({
       id: "throughline",
       start: () => void (shared.child ??= start(api)),
       stop: () => shared.child?.end(),
     });
     api.on("before_prompt_build", async (event, context) => {
-      const answer = await ask(api, "prompt", context, { message: event.currentUserMessage ?? event.prompt }, PROMPT_WAIT_MS);
+      const answer = await askForPrompt("prompt", context, { message: event.currentUserMessage ?? event.prompt });
       return answer?.result;
     });
     api.on("agent_end", async (_event, context) => {

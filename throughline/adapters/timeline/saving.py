@@ -1,6 +1,7 @@
 """Write the page to a place that the user names, which other people may share."""
 
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -9,6 +10,10 @@ from throughline.errors import ThroughlineError
 
 def save(path: str, page: bytes) -> None:
     """Replace the file in one step with one of mode 0600. A link is followed, and a pipe or device is written to."""
+    if path == "-":
+        sys.stdout.buffer.write(page)
+        sys.stdout.buffer.flush()
+        return
     try:
         if os.path.exists(path) and not os.path.isfile(path):
             Path(path).write_bytes(page)

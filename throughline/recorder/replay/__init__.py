@@ -1,0 +1,1 @@
+"""Run a recorded run again in a scratch OpenClaw, where no tool can run."""
