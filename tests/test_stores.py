@@ -96,6 +96,32 @@ def test_a_failed_transaction_leaves_nothing(store):
     assert add(store, line(1)) == found(store, "van")
 
 
+def test_overdue_commitments_come_by_their_due_date_and_only_to_their_readers(store):
+    def promise(number, due_at, kind="chat", status="open"):
+        detail = {"status": status, "due": None, "due_at": due_at}
+        return line(number, 'I\'ll set "due_at":5 \0.', kind, type="commitment", detail=detail)
+
+    late, early, tied, of_job = promise(1, START + 9), promise(2, START), promise(3, START + 9), promise(4, 7, "cron")
+    add(store, late, early, tied, of_job, promise(5, None), promise(6, START + 10), promise(7, START, status="done"))
+    assert store.overdue(EVERYTHING, START + 10, 9) == [late, tied, early, of_job]
+    assert store.overdue(EVERYTHING, START + 10, 1) == [late]
+    assert store.overdue(View(each_of=(frozenset({"kind:cron"}),)), START + 10, 1) == [of_job]
+    assert store.overdue(NOTHING, START + 10, 9) == []
+
+
+def test_memories_are_found_by_the_start_of_an_id_or_of_a_session(store):
+    sessions = ("ab", 'ab"c', "ab", "gone", "b")
+    first, quoted, job, gone, _ = add(
+        store, *(line(0xAF + n, kind="cron" if n == 2 else "chat", session=name) for n, name in enumerate(sessions))
+    )
+    with store.transaction():
+        store.remove([gone.id])
+    assert store.starting_with(first.id[:-1]) == store.starting_with(first.id) == [first]
+    assert store.starting_with("%") == []
+    assert [store.sessions_starting_with(start) for start in ("a", 'ab"', "g")] == [{"ab", 'ab"c'}, {'ab"c'}, set()]
+    assert [store.of_session(name) for name in ("ab", 'ab"c', "a")] == [[first, job], [quoted], []]
+
+
 def test_terms_labels_views_and_times_select(store):
     chat, cron, late = add(store, line(1), line(2, "The van is late.", "cron"), line(90_000, DISK, "heartbeat"))
     assert (found(store, "van"), found(store, "van", "late"), found(store, "bus")) == ([chat, cron], [cron], [])

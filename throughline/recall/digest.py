@@ -19,8 +19,7 @@ class Item(NamedTuple):
 
 def gather(store: Store, visible: Selection, elsewhere: Selection, now: int, budget: int) -> list[Item]:
     most = budget // _SHORTEST_LINE + 1
-    overdue = [memory for memory in store.scan(visible.with_any("is:open")) if (due_at(memory) or now) < now]
-    items = [Item(0, memory) for memory in sorted(overdue, key=due_at, reverse=True)[:_MAX_OVERDUE]]
+    items = [Item(0, memory) for memory in store.overdue(visible.view, now, _MAX_OVERDUE)]
     # A command that worked is no news; a message that went out is.
     news = elsewhere.with_any("type:line", "type:note", "is:failure", "is:sent", "is:promised")
     items += [Item(1, memory) for memory in _different(store, news.with_any("is:failure"), most)]

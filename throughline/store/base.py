@@ -35,6 +35,14 @@ class Store(Protocol):
 
     def get(self, ids: Collection[str]) -> list[Memory]: ...
 
+    def starting_with(self, prefix: str) -> list[Memory]:
+        """Return the memories whose id starts so, whoever may see them."""
+
+    def sessions_starting_with(self, prefix: str) -> set[str]:
+        """Return those that have a memory."""
+
+    def of_session(self, session: str) -> list[Memory]: ...
+
     def add_occurrences(self, of: str, occurrences: Sequence[Memory]) -> None:
         """Record when, and to whom, a memory was said again. Their text is not kept."""
 
@@ -68,6 +76,9 @@ class Store(Protocol):
 
     def latest(self, selection: Selection, limit: int) -> list[Memory]:
         """Return the newest memories, newest first."""
+
+    def overdue(self, view: View, now: int, limit: int) -> list[Memory]:
+        """Return the open commitments that were due before `now`, the last to fall due first."""
 
     def size(self) -> tuple[int, int]:
         """Return the number of memories, and of threads."""

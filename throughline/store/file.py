@@ -13,7 +13,7 @@ from typing import Any
 from throughline import times
 from throughline.errors import ThroughlineError
 from throughline.files import locked
-from throughline.model import Memory
+from throughline.model import Memory, View
 from throughline.store.base import Selection
 from throughline.store.file_folder import LEDGER, TOMBSTONES, Edits, Folder
 from throughline.store.file_format import (
@@ -112,7 +112,7 @@ class FileStore:
     def retired(self, ids: Collection[str]) -> set[str]:
         return self._index.retired(ids) | self._deleted(ids)
 
-    # Every question starts with one of these four, so they look for edits.
+    # Every question starts with one of these, so they look for edits.
 
     def get(self, ids: Collection[str]) -> list[Memory]:
         self._refresh()
@@ -129,6 +129,22 @@ class FileStore:
     def latest(self, selection: Selection, limit: int) -> list[Memory]:
         self._refresh()
         return self._index.latest(selection, limit)
+
+    def overdue(self, view: View, now: int, limit: int) -> list[Memory]:
+        self._refresh()
+        return self._index.overdue(view, now, limit)
+
+    def starting_with(self, prefix: str) -> list[Memory]:
+        self._refresh()
+        return self._index.starting_with(prefix)
+
+    def sessions_starting_with(self, prefix: str) -> set[str]:
+        self._refresh()
+        return self._index.sessions_starting_with(prefix)
+
+    def of_session(self, session: str) -> list[Memory]:
+        self._refresh()
+        return self._index.of_session(session)
 
     def tidy(self, *, erase: bool = False) -> None:
         with self.transaction():

@@ -52,6 +52,11 @@ def json_array(values: Iterable[object]) -> str:
     return orjson.dumps(list(values)).decode()
 
 
+def range_of(prefix: str) -> tuple[str, str]:
+    """Return the bounds between which all that starts with a prefix is sorted."""
+    return prefix, f"{prefix}\U0010ffff"
+
+
 def _token(label: str) -> str:
     """No word of a text can take this form."""
     return f"_{label.encode(errors='replace').hex()}"

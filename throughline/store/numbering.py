@@ -18,6 +18,9 @@ ASKS, NAMES_A_TIME, ACTION = 1, 2, 4
 DERIVED = 8  # a commitment that repeats part of a line
 FLAGS = (1 << FLAG_BITS) - 1
 
+# In SQL: the memory m is of the thread t.
+IN_THREAD = f"m.number BETWEEN t.number << {THREAD_SHIFT} AND ((t.number + 1) << {THREAD_SHIFT}) - 1"
+
 _LAST_HOUR = (1 << 20) - 1
 _SLOTS = (1 << (TURN_BITS + LINE_BITS)) - (4 << LINE_BITS)  # a gap keeps one thread's end from the next one's start
 

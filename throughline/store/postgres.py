@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 import orjson
 
 from throughline.config import Settings, load_settings
-from throughline.model import Memory
+from throughline.model import Memory, View
 from throughline.store import numbering
 from throughline.store.base import Selection
-from throughline.store.index import MAX_COMPLETIONS, Placed, Syntax, indexed, json_array
+from throughline.store.index import MAX_COMPLETIONS, Placed, Syntax, indexed, json_array, range_of
 from throughline.store.numbered import NumberedStore
-from throughline.store.numbering import ACTION, FLAGS, TURN_SHIFT, Thread
+from throughline.store.numbering import ACTION, FLAGS, IN_THREAD, TURN_SHIFT, Thread
 from throughline.store.postgres_schema import PostgresSchema
 from throughline.store.retrying import retried
 from throughline.store.terms import INDEX_VERSION
@@ -19,6 +19,8 @@ from throughline.workspace import Workspace
 _TSQUERY = Syntax("'", " & ", " | ", " & !")
 _NAMES = "ARRAY(SELECT json_array_elements_text(%s::json))"
 _NUMBERS = "string_to_array(%s, ',')::bigint[]"
+# PostgreSQL's JSON refuses a NUL, which a text may hold. Inside a text these quotes would be escaped.
+_DUE_AT = """substring(split_part(record, '"due_at":', 2) FROM '^[0-9]{1,18}')::bigint"""
 # Every search reads the whole of GIN's list of pending entries, so it is merged once this many rows are in it.
 _MAX_PENDING = 50
 
@@ -101,6 +103,24 @@ class PostgresStore(PostgresSchema, NumberedStore):
         where, parameters = _where(selection)
         rows = self._db.stream(f"SELECT record FROM memories {where} ORDER BY number", *parameters)
         return (_memory(record) for (record,) in rows)
+
+    def overdue(self, view: View, now: int, limit: int) -> list[Memory]:
+        where, parameters = _where(Selection(view).with_any("is:open"))
+        clauses = f"{where} AND {_DUE_AT} BETWEEN 1 AND %s ORDER BY {_DUE_AT} DESC, number LIMIT %s"
+        return [memory for _, memory in self._select(clauses, *parameters, now - 1, limit)]
+
+    def starting_with(self, prefix: str) -> list[Memory]:
+        return [memory for _, memory in self._select("WHERE id >= %s AND id < %s", *range_of(_escaped(prefix)))]
+
+    def sessions_starting_with(self, prefix: str) -> set[str]:
+        query = f"""SELECT origin FROM threads t
+            WHERE starts_with(origin, %s) AND EXISTS (SELECT FROM memories m WHERE {IN_THREAD})"""
+        return {orjson.loads(origin)[0] for (origin,) in self._db.rows(query, f'["{_escaped(prefix)}')}
+
+    def of_session(self, session: str) -> list[Memory]:
+        query = f"""SELECT record FROM threads t, LATERAL (SELECT number, record FROM memories m WHERE {IN_THREAD}
+            OFFSET 0) AS found WHERE starts_with(origin, %s) ORDER BY found.number"""
+        return [_memory(record) for (record,) in self._db.rows(query, f'["{_escaped(session)}"')]
 
     def size(self) -> tuple[int, int]:
         memories, threads = self._db.rows("SELECT memories, threads FROM totals")[0]

@@ -8,7 +8,7 @@ from xxhash import xxh64_hexdigest
 
 from throughline.config import Settings
 from throughline.errors import ThroughlineError, UsageError
-from throughline.store.numbering import THREAD_SHIFT
+from throughline.store.numbering import IN_THREAD
 from throughline.store.postgres_connection import Connection
 from throughline.store.retrying import retried
 from throughline.store.terms import INDEX_VERSION
@@ -44,8 +44,7 @@ _MIGRATIONS = (
 )
 _WITH_TEXT = ("memories", "threads", "occurrences", "vocabulary", "vectors")
 _UPKEEP = f"""DELETE FROM occurrences o WHERE NOT EXISTS (SELECT FROM memories WHERE id = o.memory);
-    DELETE FROM threads t WHERE NOT EXISTS (SELECT FROM memories m
-        WHERE m.number BETWEEN t.number << {THREAD_SHIFT} AND ((t.number + 1) << {THREAD_SHIFT}) - 1);
+    DELETE FROM threads t WHERE NOT EXISTS (SELECT FROM memories m WHERE {IN_THREAD});
     UPDATE totals SET threads = (SELECT count(*) FROM threads);
     DELETE FROM vocabulary WHERE term IN (
         SELECT term FROM vocabulary EXCEPT SELECT unnest(tsvector_to_array(words)) FROM memories)"""

@@ -6,13 +6,13 @@ from itertools import islice
 import orjson
 
 from throughline.errors import ThroughlineError
-from throughline.model import Memory, Origin
+from throughline.model import Memory, Origin, View
 from throughline.store import numbering
 from throughline.store.base import Selection
-from throughline.store.index import EVERY_KIND, MAX_COMPLETIONS, Placed, Syntax, indexed, json_array
+from throughline.store.index import EVERY_KIND, MAX_COMPLETIONS, Placed, Syntax, indexed, json_array, range_of
 from throughline.store.numbered import NumberedStore
-from throughline.store.numbering import ACTION, FLAGS, THREAD_SHIFT, TURN_SHIFT, Thread
-from throughline.store.sqlite_file import LISTED, SqliteFile
+from throughline.store.numbering import ACTION, FLAGS, IN_THREAD, THREAD_SHIFT, TURN_SHIFT, Thread
+from throughline.store.sqlite_file import DUE_AT, IS_OPEN, LISTED, SqliteFile
 from throughline.store.terms import INDEX_VERSION
 from throughline.workspace import Workspace
 
@@ -87,6 +87,28 @@ class SqliteStore(SqliteFile, NumberedStore):
         where, parameters = _where(selection)
         return (memory for _, memory in self._select(f"{where} ORDER BY m.number", *parameters))
 
+    def overdue(self, view: View, now: int, limit: int) -> list[Memory]:
+        seen, parameters = "", []
+        if view.each_of:
+            seen = "AND +number IN (SELECT rowid FROM terms(?))"
+            parameters = [_FTS5.match(Selection(view).with_any("is:open"))]
+        numbers = f"""SELECT number FROM memories INDEXED BY open_by_due_date
+            WHERE {IS_OPEN} AND {DUE_AT} BETWEEN 1 AND ? {seen} ORDER BY {DUE_AT} DESC, number LIMIT ?"""
+        clauses = f"WHERE m.number IN ({numbers}) ORDER BY {DUE_AT} DESC, m.number"
+        return [memory for _, memory in self._select(clauses, now - 1, *parameters, limit)]
+
+    def starting_with(self, prefix: str) -> list[Memory]:
+        return [memory for _, memory in self._select("WHERE m.id >= ? AND m.id < ?", *range_of(prefix))]
+
+    def sessions_starting_with(self, prefix: str) -> set[str]:
+        query = f"""SELECT session FROM threads t
+            WHERE session >= ? AND session < ? AND EXISTS (SELECT 1 FROM memories m WHERE {IN_THREAD})"""
+        return {session for (session,) in self.rows(query, *range_of(prefix))}
+
+    def of_session(self, session: str) -> list[Memory]:
+        numbers = f"SELECT m.number FROM threads t CROSS JOIN memories m ON {IN_THREAD} WHERE session = ?"
+        return [memory for _, memory in self._select(f"WHERE m.number IN ({numbers}) ORDER BY m.number", session)]
+
     def size(self) -> tuple[int, int]:
         memories, threads = next(self.rows("SELECT memories, threads FROM totals"))
         return memories, threads
@@ -159,9 +181,11 @@ class SqliteStore(SqliteFile, NumberedStore):
         self.write("UPDATE threads SET last_slot = ?1, last_turn = ?2 WHERE number = ?3 AND last_slot < ?1", ends)
 
     def _times_of_highest(self, selection: Selection, limit: int) -> list[int]:
-        where, parameters = _where(selection)
-        rows = self.rows(f"SELECT at FROM memories m {where} ORDER BY m.number DESC LIMIT ?", *parameters, limit)
-        return [at for (at,) in rows]
+        # The index leads, and is read from its end: a list of all that it selects would grow with the store.
+        query = """SELECT at FROM terms(?) CROSS JOIN memories ON number = terms.rowid
+            WHERE terms.rowid BETWEEN ? AND ? AND at BETWEEN ? AND ? ORDER BY terms.rowid DESC LIMIT ?"""
+        match, period = _FTS5.match(selection) or _FTS5.any_of(EVERY_KIND), (selection.since, selection.until)
+        return [at for (at,) in self.rows(query, match, *numbering.numbers_between(*period), *period, limit)]
 
     def _newest(self, selection: Selection, limit: int) -> list[Memory]:
         where, parameters = _where(selection)
@@ -171,14 +195,15 @@ class SqliteStore(SqliteFile, NumberedStore):
         return list(self._select(f"WHERE m.id IN {LISTED}", json_array(ids)))
 
     def _select(self, clauses: str, *parameters: object) -> Iterator[Placed]:
-        for number, *head, origin, turn, to, web, mirror, detail in self.rows(f"{_SELECT} {clauses}", *parameters):
-            tail = (self._origin(origin), turn, to, bool(web), bool(mirror), detail and orjson.loads(detail))
-            yield number, Memory._make((*head, *tail))
+        rows, origins = self.rows(f"{_SELECT} {clauses}", *parameters), self._origins
+        for number, name, sort, at, text, origin, turn, to, web, mirror, detail in rows:
+            origin, detail = origins.get(origin) or self._decoded(origin), detail and orjson.loads(detail)
+            yield number, Memory(name, sort, at, text, origin, turn, to, web == 1, mirror == 1, detail)
 
-    def _origin(self, text: str) -> Origin:
+    def _decoded(self, origin: str) -> Origin:
         if len(self._origins) > 10_000:
             self._origins.clear()
-        return self._origins.get(text) or self._origins.setdefault(text, Origin(*orjson.loads(text)))
+        return self._origins.setdefault(origin, Origin(*orjson.loads(origin)))
 
 
 def _where(selection: Selection) -> tuple[str, list[object]]:

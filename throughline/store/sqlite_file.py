@@ -8,9 +8,11 @@ from typing import Any
 
 from throughline.errors import ThroughlineError, UsageError
 from throughline.files import open_private
-from throughline.store.numbering import THREAD_SHIFT
+from throughline.store.numbering import IN_THREAD
 
 LISTED = "(SELECT value FROM json_each(?))"  # takes a JSON array
+DUE_AT = "json_extract(detail, '$.due_at')"
+IS_OPEN = "type = 'commitment' AND json_extract(detail, '$.status') = 'open'"
 _WAIT_SECONDS = 60
 _CACHE_KIB = 16_000  # ids are random, so a large drain writes all over their index
 # A store of version N is brought up to date by the steps after the Nth.
@@ -35,11 +37,11 @@ _MIGRATIONS = (
         "CREATE TABLE totals (memories INTEGER NOT NULL, threads INTEGER NOT NULL, index_version INTEGER NOT NULL)",
         "INSERT INTO totals VALUES (0, 0, 0)",
     ),
+    (f"CREATE INDEX open_by_due_date ON memories ({DUE_AT} DESC) WHERE {IS_OPEN}",),
 )
 _UPKEEP = (
     "DELETE FROM occurrences WHERE memory NOT IN (SELECT id FROM memories)",
-    f"""DELETE FROM threads WHERE NOT EXISTS (SELECT 1 FROM memories m
-        WHERE m.number BETWEEN threads.number << {THREAD_SHIFT} AND ((threads.number + 1) << {THREAD_SHIFT}) - 1)""",
+    f"DELETE FROM threads AS t WHERE NOT EXISTS (SELECT 1 FROM memories m WHERE {IN_THREAD})",
     "UPDATE totals SET threads = (SELECT count(*) FROM threads)",
     "INSERT INTO terms (terms) VALUES ('optimize')",
     "CREATE VIRTUAL TABLE IF NOT EXISTS temp.indexed_terms USING fts5vocab (main, terms, row)",
