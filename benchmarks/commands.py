@@ -2,27 +2,23 @@
 
 import shutil
 from itertools import count
-from statistics import median
 
 import orjson
 
 from benchmarks.filled import filled_site, key_of, session_id
 from benchmarks.prose import NOUNS
-from benchmarks.timing import Probe, Row, duration
+from benchmarks.timing import Probe, Row, duration, in_turns
 
 # How much longer a command may take on ten times the memories.
 _FIXED, _WHOLE_STORE = 2, 15  # the second leaves room for sorting, and for caches that no longer hold it all
-_ENOUGH_SECONDS, _MOST_ROUNDS = 1, 7
+_PATIENCE, _MOST_ROUNDS = 2, 7
 
 
 def measure(folder, size, seed, earlier):
     """`earlier` holds the seconds that each took at the usual size, and is filled in by the run at that size."""
     site, _ = filled_site(folder, size, seed)
     for probe in _probes(site):
-        taken = [probe.once()]
-        while sum(taken) < _ENOUGH_SECONDS and len(taken) < min(probe.rounds, _MOST_ROUNDS):
-            taken.append(probe.once())
-        seconds = median(taken)
+        (seconds,) = in_turns([probe._replace(patience=_PATIENCE)])
         if size == "usual":
             earlier[probe.name] = seconds
             yield Row(probe.name, seconds * 1000, None, "ms")

@@ -63,9 +63,8 @@ def _target(rows):
 
 
 def _cell(row):
-    figure = f"{row.figure:,.0f}" if row.figure >= 1000 else f"{row.figure:.3g}"
     verdict = {"met": "met", "missed": "**missed**", "": row.unit}[row.verdict]
-    return f"{figure} {verdict}" + f" ({row.detail})" * bool(row.detail)
+    return f"{row.rounded} {verdict}" + f" ({row.detail})" * bool(row.detail)
 
 
 def chart(groups):
@@ -78,8 +77,8 @@ def chart(groups):
     for title, group in groups.items():
         lines.append((title, None))
         for name, cells in group.items():
-            marks = [(size, across(row.figure / row.target), row.verdict) for size, row in cells.items()]
-            lines.append((name.replace("`", ""), marks))
+            marks = [(size, across(row.figure / row.target), row.verdict) for size, row in cells.items() if row.target]
+            lines += [(name.replace("`", ""), marks)] if marks else []
     ticks = [(label, across(share)) for label, share in (("1/8", 1 / 8), ("1/4", 1 / 4), ("1/2", 1 / 2), ("2 ×", 2))]
     template = Template((_HERE / "chart.svg.jinja").read_text("utf-8"), autoescape=True, trim_blocks=True)
     return template.render(lines=lines, ticks=ticks, target=across(1)) + "\n"

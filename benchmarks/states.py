@@ -27,7 +27,7 @@ EVERY_INTERFACE = (
 def usual_shape(era, folder, size, seed):
     site = Site(folder)
     generator = Generator(site.state, era, seed).write(agents=4, sessions=round(125 * SIZES[size]), turns=40)
-    yield from _backfill(site, rounds=3 if size == "large" else 5, megabytes=150 if size == "large" else 100)
+    yield from _backfill(site, megabytes=150 if size == "large" else 100)
     yield from _used(site, generator, EVERY_INTERFACE)
 
 
@@ -36,7 +36,7 @@ def _awkward_shape(era, folder, size, seed, *, agents, sessions, turns, keys=CHA
     generator = Generator(site.state, era, seed, prose=prose, most_calls=most_calls).write(
         agents, sessions, turns, keys
     )
-    yield from _backfill(site, rounds=3, megabytes=100)
+    yield from _backfill(site, megabytes=100)
     yield from _used(site, generator, (interfaces.runs, interfaces.recall_command, interfaces.plugin))
 
 
@@ -51,12 +51,12 @@ SHAPES = {
 }
 
 
-def _backfill(site, rounds, megabytes):
+def _backfill(site, megabytes):
     os.sync()  # or the disk would still be busy with the state
     read = [sys.executable, Path(__file__).with_name("baseline_read.py"), site.state]
     whole = int(finish(read, stdout=subprocess.PIPE))
     peak = peak_megabytes([THROUGHLINE, "backfill"], site.environment)
-    backfill = Probe("backfill", partial(site.command, "backfill"), 5, site.erase_memory, rounds)
+    backfill = Probe("backfill", partial(site.command, "backfill"), 5, site.erase_memory, rounds=5)
     yield compared(backfill, Probe("read", partial(finish, read)))
     yield Row("backfill, peak memory", peak, megabytes, "MB")
     kept = sum(path.stat().st_size for path in site.home.rglob("*") if path.is_file())
@@ -65,5 +65,16 @@ def _backfill(site, rounds, megabytes):
 
 def _used(site, generator, ways):
     site.command("consolidate")  # or a resident process would start the day's beside what is timed
+    if generator.era == "jsonl":
+        yield compared(Probe("floor: `stat` of every transcript", partial(_stat_all, site.state)))
     for way in ways:
         yield from map(compared, way(site, generator))
+
+
+def _stat_all(state):
+    """Nothing else tells for certain that a file has not grown."""
+    for folder in state.glob("agents/*/sessions"):
+        descriptor = os.open(folder, os.O_RDONLY)
+        for entry in os.scandir(descriptor):
+            entry.stat()
+        os.close(descriptor)

@@ -23,7 +23,7 @@ def measure(folder, size, seed):
         sites = [Site(folder / store, THROUGHLINE_STORE=store) for store in stores]
         sessions = round(125 * SIZES[size])
         generators = [Generator(site.state, "jsonl", seed).write(1, sessions, turns=40) for site in sites]
-        for way in (partial(_drains, server, rounds=1 if size == "large" else 3), *EVERY_INTERFACE):
+        for way in (partial(_drains, server), *EVERY_INTERFACE):
             for probes in zip(*map(way, sites, generators), strict=True):
                 taken = dict(zip(stores, in_turns(probes), strict=True))
                 baseline = taken.pop("sqlite")
@@ -31,7 +31,7 @@ def measure(folder, size, seed):
                     yield ratio_row(f"{store}: {probes[0].name}", seconds, baseline, "SQLite", _TARGET)
 
 
-def _drains(server, site, generator, rounds):
+def _drains(server, site, generator):
     def capture_afresh():
         site.erase_memory()
         if site.environment["THROUGHLINE_STORE"] == "postgres":
@@ -43,6 +43,6 @@ def _drains(server, site, generator, rounds):
         site.command("capture")
 
     drain = partial(site.command, "consolidate", "--drain-only")
-    yield Probe("drain, all history", drain, prepare=capture_afresh, rounds=rounds)
+    yield Probe("drain, all history", drain, prepare=capture_afresh, rounds=3)
     yield Probe("drain, one turn", drain, prepare=capture_a_turn, rounds=11)
     site.command("consolidate")

@@ -4,10 +4,11 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from math import ceil
 from pathlib import Path
-from statistics import median, quantiles
+from statistics import median
 from typing import NamedTuple
 
 THROUGHLINE = str(Path(sys.executable).with_name("throughline"))
@@ -28,13 +29,17 @@ class Row(NamedTuple):
             return ""
         return "met" if (self.figure >= self.target if self.at_least else self.figure <= self.target) else "missed"
 
+    @property
+    def rounded(self):
+        return f"{self.figure:,.0f}" if self.figure >= 999.5 else f"{self.figure:.3g}"
+
     def __str__(self):
         target = "" if self.target is None else f", target {self.target:g}: {self.verdict}"
-        return f"{self.name}: {self.figure:.3g} {self.unit}{target}" + f" ({self.detail})" * bool(self.detail)
+        return f"{self.name}: {self.rounded} {self.unit}{target}" + f" ({self.detail})" * bool(self.detail)
 
 
 def p95(samples):
-    return quantiles(samples, n=20, method="inclusive")[-1]
+    return sorted(samples)[ceil(0.95 * len(samples)) - 1]
 
 
 class Probe(NamedTuple):
@@ -45,7 +50,8 @@ class Probe(NamedTuple):
     target: float | None = None
     prepare: Callable[[], object] = lambda: None
     rounds: int = 21
-    statistic: Callable[[list[float]], float] = median
+    statistic: Callable[[Sequence[float]], float] = median
+    patience: float = 20  # seconds, after which no round is begun
 
     def once(self):
         self.prepare()
@@ -66,9 +72,11 @@ STARTING = Probe("start", lambda: finish(START))
 
 
 def in_turns(probes):
-    """Return the time of each, over as many rounds as the first asks for."""
-    samples = zip(*([probe.once() for probe in probes] for _ in range(probes[0].rounds)), strict=True)
-    return [probe.statistic(taken) for probe, taken in zip(probes, samples, strict=True)]
+    """Return the time of each, over as many rounds as the first asks for, or as fit in its patience."""
+    rounds, deadline = [], time.monotonic() + probes[0].patience
+    while len(rounds) < probes[0].rounds and (not rounds or time.monotonic() < deadline):
+        rounds.append([probe.once() for probe in probes])
+    return [probe.statistic(taken) for probe, taken in zip(probes, zip(*rounds, strict=True), strict=True)]
 
 
 def compared(probe, baseline=STARTING):

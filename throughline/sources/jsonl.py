@@ -29,23 +29,23 @@ class SessionFolder:
     @cached_property
     def survey(self) -> Survey:
         """This is all that an idle run does for a transcript."""
-        try:
-            entries = list(os.scandir(self.path))
-        except FileNotFoundError:
-            return Survey([], [])
-        except OSError as error:
-            return Survey([], [f"cannot list {self.path}: {error.strerror}; run as OpenClaw's user"])
         files, problems = [], []
-        for entry in entries:
-            if _is_transcript(entry.name):
-                try:
-                    status = entry.stat()
-                except FileNotFoundError:  # archived since the listing; the next run finds the new name
-                    continue
-                except OSError as error:
-                    problems.append(f"cannot read {entry.path}: {error.strerror}; mend it, or move it away")
-                else:
-                    files.append((entry.name, status.st_ino, status.st_size, status.st_mtime_ns))
+        try:
+            for entry in _entries_of(self.path):
+                if _is_transcript(entry.name):
+                    try:
+                        status = entry.stat()
+                    except FileNotFoundError:  # archived since the listing; the next run finds the new name
+                        continue
+                    except OSError as error:
+                        path = os.path.join(self.path, entry.name)
+                        problems.append(f"cannot read {path}: {error.strerror}; mend it, or move it away")
+                    else:
+                        files.append((entry.name, status.st_ino, status.st_size, status.st_mtime_ns))
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            problems.append(f"cannot list {self.path}: {error.strerror}; run as OpenClaw's user")
         return Survey(files, problems)
 
     def transcripts(self) -> list["TranscriptFile"]:
@@ -161,6 +161,15 @@ class TranscriptStream(Transcript):
 
     def locate(self, position: int | None = None) -> str:
         return self.name if position is None else f"{self.name} line {position}"
+
+
+def _entries_of(folder: str) -> Iterator[os.DirEntry[str]]:
+    """Listed through a descriptor, an entry is looked at without another walk down the folder's path."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        yield from list(os.scandir(descriptor))
+    finally:
+        os.close(descriptor)
 
 
 def _is_transcript(name: str) -> bool:

@@ -14,7 +14,7 @@ LISTED = "(SELECT value FROM json_each(?))"  # takes a JSON array
 DUE_AT = "json_extract(detail, '$.due_at')"
 IS_OPEN = "type = 'commitment' AND json_extract(detail, '$.status') = 'open'"
 _WAIT_SECONDS = 60
-_CACHE_KIB = 16_000  # ids are random, so a large drain writes all over their index
+_READING_KIB, _WRITING_KIB = 2000, 48_000  # of cache; ids are random, so a large drain writes all over their index
 # A store of version N is brought up to date by the steps after the Nth.
 _MIGRATIONS = (
     (
@@ -57,7 +57,6 @@ class SqliteFile:
         with self._explained():
             self._db = sqlite3.connect(path, timeout=_WAIT_SECONDS, isolation_level=None)
             self._db.execute("PRAGMA secure_delete = ON")
-            self._db.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
             self._db.execute("PRAGMA temp_store = MEMORY")  # so that no text is spilled outside the workspace
             if (version := self.value("PRAGMA user_version")) > len(_MIGRATIONS):
                 raise UsageError(f"{path} was written by a newer Throughline: upgrade to open it")
@@ -66,7 +65,7 @@ class SqliteFile:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        with self._explained(), self._db:
+        with self._explained(), self._larger_cache(), self._db:
             self._db.execute("BEGIN IMMEDIATE")
             yield
 
@@ -107,6 +106,14 @@ class SqliteFile:
                 for statement in statements:
                     self._db.execute(statement)
             self._db.execute(f"PRAGMA user_version = {len(_MIGRATIONS)}")
+
+    @contextmanager
+    def _larger_cache(self) -> Iterator[None]:
+        self._db.execute(f"PRAGMA cache_size = -{_WRITING_KIB}")
+        try:
+            yield
+        finally:
+            self._db.execute(f"PRAGMA cache_size = -{_READING_KIB}")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
