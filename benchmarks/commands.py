@@ -1,23 +1,29 @@
 """Every other command at 100,000 memories and at ten times as many, to show what grows faster than its job."""
 
 import shutil
-from itertools import count
+import subprocess
+from functools import partial
+from itertools import chain, count
 
 import orjson
 
 from benchmarks.filled import filled_site, key_of, session_id
-from benchmarks.prose import NOUNS
-from benchmarks.timing import Probe, Row, duration, in_turns
+from benchmarks.prose import NOUNS, Prose
+from benchmarks.sites import SIZES
+from benchmarks.timing import THROUGHLINE, Probe, Row, duration, in_turns
 
 # How much longer a command may take on ten times the memories.
 _FIXED, _WHOLE_STORE = 2, 15  # the second leaves room for sorting, and for caches that no longer hold it all
 _PATIENCE, _MOST_ROUNDS = 2, 7
+_NATIVE_FILES, _PASSAGES_PER_FILE = 300, 20
 
 
 def measure(folder, size, seed, earlier):
     """`earlier` holds the seconds that each took at the usual size, and is filled in by the run at that size."""
     site, _ = filled_site(folder, size, seed)
-    for probe in _probes(site):
+    for probe in chain(
+        _of_the_store(site), _of_the_control_plane(site, round(_NATIVE_FILES * SIZES[size]), Prose(seed))
+    ):
         (seconds,) = in_turns([probe._replace(patience=_PATIENCE)])
         if size == "usual":
             earlier[probe.name] = seconds
@@ -26,16 +32,18 @@ def measure(folder, size, seed, earlier):
             yield Row(probe.name, seconds / earlier[probe.name], probe.target, "× usual", duration(seconds))
 
 
-def _probes(site):
-    def command(line, growth, *arguments, rounds=_MOST_ROUNDS):
-        """An argument may be a function, for one that must differ from round to round."""
-        words = [word for word in line.split() if not word.isupper()]
-        return Probe(
-            f"`{line}`",
-            lambda: site.command(*words, *(one() if callable(one) else one for one in arguments)),
-            growth,
-            rounds=rounds,
-        )
+def _command(site, line, growth, *arguments, rounds=_MOST_ROUNDS):
+    """Words in capitals only name the arguments. An argument that must differ from round to round is a function."""
+    words = [word for word in line.split() if not word.isupper()]
+
+    def run():
+        site.command(*words, *(argument() if callable(argument) else argument for argument in arguments))
+
+    return Probe(f"`{line}`", run, growth, rounds=rounds)
+
+
+def _of_the_store(site):
+    command = partial(_command, site)
 
     def listed_ids(*arguments):
         return iter([memory["id"] for memory in orjson.loads(site.output(*arguments, "--json"))]).__next__
@@ -73,3 +81,31 @@ def _probes(site):
     yield command("forget --yes --person", _WHOLE_STORE, lambda: f"telegram:8{next(numbers):05}")
     yield command("forget --yes --matching", _WHOLE_STORE, lambda: NOUNS[500 + next(numbers)])
     yield command("forget --yes --secrets", _WHOLE_STORE)
+
+
+def _of_the_control_plane(site, files, prose):
+    """The native files grow with the store. There is no OpenClaw, whose own start would take longer than all else."""
+    (folder := site.state / "workspace-agent0" / "memory").mkdir(parents=True)
+
+    def write(number):
+        passages = (f"- {prose.one_of(prose.facts)}\n" for _ in range(_PASSAGES_PER_FILE))
+        (folder / f"notes-{number}.md").write_text("".join(passages))
+
+    def verify():
+        command = [THROUGHLINE, "control", "verify", "--json", "--openclaw", site.folder / "absent"]
+        report = orjson.loads(subprocess.run(command, env=site.environment, stdout=subprocess.PIPE).stdout)
+        failed = {check["name"] for check in report["checks"] if check["status"] == "fail"}
+        if failed != {"host_version", "gateway_health"}:
+            raise RuntimeError(report)
+
+    for number in range(files):
+        write(number)
+    yield _command(site, "control install", _WHOLE_STORE, rounds=1)
+    if orjson.loads(site.output("memory", "status", "--json"))[0]["files"] != files:
+        raise RuntimeError(f"the files in {folder} are not mirrored")
+    yield Probe("`control verify`", verify, _WHOLE_STORE, rounds=_MOST_ROUNDS)
+    yield _command(site, "memory status", _WHOLE_STORE)
+    yield _command(site, "memory sync", _WHOLE_STORE)._replace(
+        name="`memory sync`, one edit", prepare=partial(write, 0)
+    )
+    yield _command(site, "memory search QUERY", _WHOLE_STORE, prose.question)

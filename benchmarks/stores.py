@@ -10,7 +10,7 @@ from benchmarks.timing import Probe, in_turns, ratio_row
 from tests import postgres_server
 from throughline.config import STORES
 
-_TARGET = 3
+_TARGET, _PATIENCE = 3, 3
 _CAPTURE_ALL = ("capture", "--since=2020-01-01", "--max-sessions=1000000", "--max-messages=1000000000")
 
 
@@ -25,7 +25,9 @@ def measure(folder, size, seed):
         generators = [Generator(site.state, "jsonl", seed).write(1, sessions, turns=40) for site in sites]
         for way in (partial(_drains, server), *EVERY_INTERFACE):
             for probes in zip(*map(way, sites, generators), strict=True):
-                taken = dict(zip(stores, in_turns(probes), strict=True))
+                taken = dict(
+                    zip(stores, in_turns([probe._replace(patience=_PATIENCE) for probe in probes]), strict=True)
+                )
                 baseline = taken.pop("sqlite")
                 for store, seconds in taken.items():
                     yield ratio_row(f"{store}: {probes[0].name}", seconds, baseline, "SQLite", _TARGET)
