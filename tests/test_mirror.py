@@ -148,9 +148,11 @@ def test_one_bad_file_is_named_and_the_rest_are_mirrored(site):
     site.write("memory/latin.md", "Café Zürich is closed on Mondays.".encode("cp1252"))
     with (site.folder / "memory/vast.md").open("wb") as file:
         file.truncate(65 << 20)
+    site.write(os.fsdecode(b"memory/caf\xe9.md"), "Unreachable.")
     os.mkfifo(site.folder / "memory/pipe.md")
     (site.folder / "memory/dangling.md").symlink_to("nowhere")
-    errors = site.cli("control", "install", code=1).stderr
+    errors = site.cli("control", "install", "--json", code=1).stderr
+    assert "caf?.md is not UTF-8: rename it" in errors
     assert "latin.md is not UTF-8" in errors and "vast.md is over the limit" in errors
     assert cited(site, "closed Mondays") and cited(site, "lease")
     assert "vast.md" in site.cli("control", "activate", code=1).stderr and (site.folder / "MEMORY.md").exists()

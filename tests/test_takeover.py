@@ -119,10 +119,13 @@ def test_an_agent_added_while_active_is_noticed_and_taken_over(site):
     site.write("../workspace-late/MEMORY.md", "The late agent likes otters.")
     site.state.configure(site.config | {"agents": {"list": [{"id": "main"}, {"id": "late"}]}})
     assert site.failing() == {"active_configuration"}
+    site.control("install")
+    site.write("../workspace-late/MEMORY.md", "The late agent likes otters best.")
+    assert site.cli.json("memory", "sync", "--agent-id", "late")[0]["changed"] == 1
     site.control("activate")
     assert site.cli.recall("otters", "--agent-id", "late") and site.failing() == set()
     site.control("restore")
-    assert (site.state.path / "workspace-late/MEMORY.md").read_text() == "The late agent likes otters."
+    assert (site.state.path / "workspace-late/MEMORY.md").read_text() == "The late agent likes otters best."
 
 
 REFUSALS = {
@@ -181,11 +184,34 @@ def test_nothing_takes_the_plugin_or_the_copies_away_while_active(site):
     site.activate()
     for command in (["setup", "--undo"], ["setup", "--mcp"], ["control", "uninstall"]):
         assert "control restore" in site.cli(*command, code=2).stderr
-    copies = snapshot(site.workspace / "control/snapshot")
-    shutil.rmtree(next(site.cli.workspaces.glob(".control-*")))
-    for command in (["memory", "sync"], ["control", "install"]):
-        assert "is missing" in site.cli(*command, code=1).stderr
-    assert snapshot(site.workspace / "control/snapshot") == copies
+
+
+def test_the_workspaces_alone_are_enough_to_restore_from(site):
+    files, config = tree(site.folder), site.config
+    site.activate()
+    shutil.rmtree(journal_folder(site))
+    assert "control install" in site.cli("memory", "sync", code=1).stderr
+    assert site.control("install")["mode"] == "active"
+    site.control("restore")
+    assert (tree(site.folder), site.config) == (files, config)
+
+
+def test_copies_whose_manifest_is_lost_become_evidence_and_their_passages_additions(site):
+    site.activate()
+    (site.workspace / "control/snapshot.json").write_text("{")
+    site.control("restore", "--skip-damaged")
+    assert FILES["MEMORY.md"].encode() in snapshot(site.workspace / "control/evidence").values()
+    assert all(word in (site.folder / "MEMORY.md").read_text() for word in ("Okafor", "Harbour", "抹茶"))
+
+
+def test_a_note_that_an_earlier_restore_exported_is_forgotten_in_both_places(site):
+    site.activate()
+    note = site.cli.json("remember", "The alarm word is marzipan.")
+    site.control("restore")
+    site.control("activate")
+    site.cli("forget", note["id"], "--yes")
+    site.control("restore")
+    assert b"marzipan" not in site.cli.stored_bytes() + (site.folder / "MEMORY.md").read_bytes()
 
 
 def moments(steps):

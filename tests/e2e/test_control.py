@@ -75,10 +75,12 @@ def test_once_active_a_turn_stores_and_recalls_within_its_audience(shop):
 
 def test_what_a_customer_said_is_flushed_before_compaction_as_theirs(shop):
     facts = {"path": "memory/throughline-flush.md", "content": "- Ben takes his deliveries at the side door.\n"}
-    flush = shop.model.expect(Reply(tool="write", args=facts), "NO_REPLY", cue="about to be compacted")
+    cue = "about to be compacted" if shop.release.uses_sqlite else "runtime event"
+    flush = shop.model.expect(Reply(tool="write", args=facts), "NO_REPLY", cue=cue)
     shop.chat(shop.session_key("desk", BEN), f"Read this. {os.urandom(80_000).hex()}", "I have read it.")
     shop.say("desk", BEN, "Use the side door from now on.", "Will do.")
     shop.settle(flush)
+    assert facts["path"] in flush.requests[0].text
     found = {
         person: "side door" in shop.throughline("recall", "deliveries", "--sender", f"telegram:{person.id}")
         for person in (OWNER, ADA, BEN)

@@ -1,15 +1,15 @@
 """Give Throughline the memory slot. Nothing live changes until every check has passed."""
 
 import os
-import shutil
 from collections.abc import Callable, Iterator
-from functools import partial
+from typing import NoReturn
 
 from throughline import times
 from throughline.control import adoption, checks, freezing, gateway, slot
 from throughline.control.plane import Plane, require_whole
 from throughline.control.restoration import Restoration
 from throughline.errors import ThroughlineError
+from throughline.files import read_bytes, write_whole
 from throughline.host import plugins, wiring
 from throughline.model import Json
 from throughline.workspace import Workspace
@@ -59,39 +59,42 @@ class _Activation:
             "import": self._import,
             "freeze": self._freeze,
             "switch": self._switch,
-            "restart": partial(self._restart, may_go_back=before != "active"),
+            "restart": self._restart,
             "guard": self._guard,
         }
         if before == "active":
             for step in steps.values():
                 step()
         else:
-            if not journal.is_frozen:
-                journal.mode, journal.activated_at, journal.steps, journal.outcome = "activating", times.now(), {}, {}
+            if not self._has_begun:
+                journal.mode, journal.activated_at, journal.outcome = "activating", times.now(), {}
+            if not all(shadow.is_frozen for shadow in plane.shadows.values()):
+                journal.steps = {}  # the final sync may have found something new to import
             plane.carry_out("activate", steps)
         snapshots = {agent: shadow.snapshot.digest for agent, shadow in plane.shadows.items()}
         journal.mode = "active"
         plane.record("control.activated", snapshots=snapshots)
         return {"mode": "active", "was": before, "snapshots": snapshots, "kept": self._kept}
 
+    @property
+    def _has_begun(self) -> bool:
+        return any(shadow.is_frozen for shadow in self._plane.shadows.values())
+
     def _faults(self) -> Iterator[str]:
-        plane, frozen = self._plane, self._journal.is_frozen
+        plane = self._plane
         for shadow in plane.shadows.values():
-            if frozen:
+            if shadow.is_frozen:
                 require_whole(shadow)
-                shadow.index()
-            else:
-                yield from shadow.follow(plane.folder_of(shadow), thorough=True).problems
-        if not frozen:
+            yield from shadow.follow(plane.folder_of(shadow), thorough=True).problems
+        if not self._has_begun:
             plane.save_settings()
-            self._journal.save()
         if (holder := slot.holder(plane.installation.config)) not in (slot.NATIVE_PLUGIN, slot.PLUGIN, "none"):
             yield f"{holder} has the memory slot, and what it holds is not mirrored: go back to memory-core first"
         if wiring.mode_of(plane.installation) != "plugin":
             yield "the plugin is not set up: run `throughline setup`, and restart the gateway"
             return
         names = ["host_version", "audit_chain", "mirror_integrity", "restore_readiness"]
-        names += [] if frozen else ["bridge_version", "gateway_health"]
+        names += [] if self._has_begun else ["bridge_version", "gateway_health"]
         failed = [finding for finding in checks.measure(plane, names) if finding.status == "fail"]
         yield from (f"{finding.name}: {finding.detail}" for finding in failed)
         if not failed:
@@ -99,7 +102,7 @@ class _Activation:
 
     def _faults_of_gateway(self) -> Iterator[str]:
         openclaw, shadows = self._plane.openclaw, self._plane.shadows
-        if self._journal.is_frozen and gateway.settled(openclaw) == gateway.DOWN:
+        if self._has_begun and gateway.settled(openclaw) == gateway.DOWN:
             yield "the gateway does not answer: start it, or go back with `throughline control restore`"
             return
         for agent, folder in gateway.folders(openclaw).items():
@@ -117,37 +120,37 @@ class _Activation:
 
     def _freeze(self) -> None:
         for agent, shadow in self._plane.shadows.items():
+            shadow.mark_frozen(self._journal)
             if divergent := freezing.clear(shadow):
                 self._kept[agent] = sorted({*divergent, *self._kept.get(agent, ())})
 
     def _switch(self) -> None:
         plane = self._plane
         self._outdated = not plugins.is_current(plugins.SLOT_SOURCE, plane.plugin_folder)
-        if self._outdated:
-            shutil.copytree(plugins.SLOT_SOURCE, plane.plugin_folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
-            os.chmod(plane.plugin_folder, 0o700)  # OpenClaw loads no plugin that others could change
+        os.makedirs(plane.plugin_folder, mode=0o700, exist_ok=True)
+        for name in os.listdir(plugins.SLOT_SOURCE) if self._outdated else ():
+            write_whole(os.path.join(plane.plugin_folder, name), read_bytes(os.path.join(plugins.SLOT_SOURCE, name)))
         plane.reread_config()
         try:
             plane.installation = slot.apply(
                 plane.openclaw, slot.to_activate(plane.installation.config, plane.plugin_folder)
             )
         except ThroughlineError as error:
-            self._fail(str(error), may_go_back=self._journal.mode != "active")
+            self._fail(str(error))
 
-    def _restart(self, *, may_go_back: bool) -> None:
+    def _restart(self) -> None:
         openclaw = self._plane.openclaw
-        serving = not may_go_back and not self._outdated and gateway.provider(openclaw) == gateway.OURS
+        serving = self._journal.mode == "active" and not self._outdated and gateway.provider(openclaw) == gateway.OURS
         if not serving and gateway.restart(openclaw, gateway.OURS) != gateway.OURS:
-            self._fail(
-                "the gateway did not come back with Throughline in the slot: see its log", may_go_back=may_go_back
-            )
+            self._fail("the gateway did not come back with Throughline in the slot: see its log")
 
     def _guard(self) -> None:
         """The guard came with the slot, so whatever was written since the freeze is kept now."""
         gateway.stop_dreaming(self._plane.openclaw)
         self._freeze()
 
-    def _fail(self, cause: str, *, may_go_back: bool) -> None:
-        if may_go_back:
-            Restoration(self._plane).run()
-        raise ThroughlineError(f"{cause}. Native memory has been restored" if may_go_back else cause)
+    def _fail(self, cause: str) -> NoReturn:
+        if self._journal.mode == "active":
+            raise ThroughlineError(cause)
+        Restoration(self._plane).run()
+        raise ThroughlineError(f"{cause}. Native memory has been restored")

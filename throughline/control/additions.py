@@ -10,6 +10,7 @@ from throughline.config import Settings
 from throughline.control import native
 from throughline.control.mirror import NATIVE, is_mirrored
 from throughline.control.ownership import owners_own
+from throughline.control.passages import passages_of
 from throughline.control.shadow import Shadow
 from throughline.files import read_bytes, write_whole
 from throughline.model import Memory
@@ -18,8 +19,9 @@ from throughline.store import Selection
 HEADING = "Added while Throughline held the memory"
 
 
-def as_compared(text: str) -> str:
-    return " ".join(text.replace("<!--", "<! --").split())
+def as_mirrored(memory: Memory) -> set[str]:
+    """Return the passages that a memory makes in the block, once that is mirrored again."""
+    return {passage.text for passage in passages_of(f"# {HEADING}\n{_line(memory)}")}
 
 
 def export(shadow: Shadow, folder: str, settings: Settings, since: int, lost: Collection[str]) -> list[str]:
@@ -56,4 +58,4 @@ def _belongs(memory: Memory) -> bool:
 def _line(memory: Memory) -> str:
     due = (memory.detail or {}).get("due")
     promise = f"To do{f' by {due}' if due else ''}: " if memory.type == "commitment" else ""
-    return f"- {promise}{as_compared(memory.text)}"
+    return f"- {promise}{' '.join(memory.text.replace('<!--', '<! --').split())}"

@@ -1,7 +1,7 @@
 """Put the mirror's notes into the agent's own store while Throughline has the slot, and take them out afterwards."""
 
 from throughline.access import EVERYTHING
-from throughline.control.additions import HEADING, as_compared
+from throughline.control.additions import as_mirrored
 from throughline.control.mirror import NATIVE, is_mirrored
 from throughline.control.shadow import Shadow
 from throughline.model import Memory
@@ -16,9 +16,10 @@ def adopted(store: Store) -> dict[str, Memory]:
 
 def due(shadow: Shadow, store: Store) -> dict[str, Memory]:
     """What an earlier restore added to MEMORY.md is in the store already, with its real author."""
-    held = {as_compared(f"{HEADING}: {note.text}") for note in store.scan(_NOTES) if not is_mirrored(note)}
+    asked_for = store.scan(Selection(EVERYTHING).with_any("type:note", "is:promised"))
+    held = {text for memory in asked_for if not is_mirrored(memory) for text in as_mirrored(memory)}
     with shadow.mirror() as mirror:
-        notes = {note.id: note for note in mirror.notes() if as_compared(note.text) not in held}
+        notes = {note.id: note for note in mirror.notes() if note.text not in held}
     forgotten = store.retired(notes)
     return {name: note for name, note in notes.items() if name not in forgotten}
 

@@ -108,10 +108,10 @@ def _mirror_integrity(plane: Plane, evidence: Json) -> Iterator[str]:
         snapshot = shadow.snapshot
         evidence[agent] = {"snapshot": snapshot.digest, "files": len(snapshot.files)}
         if faults := snapshot.faults():
-            yield f"{_some(faults.values())}: {'restore it from a backup' if plane.journal.is_frozen else _MEND}"
+            yield f"{_some(faults.values())}: {'restore it from a backup' if shadow.is_frozen else _MEND}"
         elif not _mirror_is_the_snapshot(shadow):
             yield f"the mirror of {agent} is not what its snapshot holds: {_MEND}"
-        if not plane.journal.is_frozen:
+        if not shadow.is_frozen:
             found = native.listing(folder := plane.folder_of(shadow))
             stale = snapshot.stale(found) if folder == snapshot.folder else [folder]
             if behind := [path for path in stale if not _is_copied(shadow, path, found)]:
@@ -140,7 +140,7 @@ def _active_configuration(plane: Plane, evidence: Json) -> Iterator[str]:
     ]:
         yield f"OpenClaw's config lacks {', '.join(lacking)}: run `throughline setup` again"
     for agent in installation.agents():
-        if not (shadow := plane.shadows.get(agent)):
+        if not ((shadow := plane.shadows.get(agent)) and shadow.is_frozen):
             yield f"the native memory of the new agent {agent} has not been taken over: {_REACTIVATE}"
             continue
         with shadow.store() as store:
@@ -164,7 +164,7 @@ def _frozen_paths(plane: Plane, evidence: Json) -> Iterator[str]:
     if plane.journal.mode != "active":
         raise _Skipped("the native files are not frozen")
     for agent, shadow in plane.shadows.items():
-        written = sorted(freezing.intruders(plane.folder_of(shadow)))
+        written = sorted(freezing.intruders(plane.folder_of(shadow))) if shadow.is_frozen else []
         evidence[agent] = {"written": written, "kept": sum(1 for _ in freezing.evidence(shadow.workspace))}
         if written:
             yield f"{_some(written)} of {agent} was written past the guard: to keep it and clear it, {_REACTIVATE}"

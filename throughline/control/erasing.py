@@ -4,13 +4,14 @@ import glob
 import os
 import shutil
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
-from throughline.control import freezing, passages
+from throughline.control import additions, adoption, freezing, passages
 from throughline.control.mirror import FILE, id_of
 from throughline.control.shadow import Shadow
 from throughline.control.thawing import STAGING
+from throughline.errors import ThroughlineError
 from throughline.files import read_bytes, write_whole
 from throughline.model import Memory
 from throughline.recall.showing import citation
@@ -27,7 +28,15 @@ class NativeCopies:
         self._workspace, self._shadow = workspace, Shadow.of(workspace)
 
     def locked(self) -> AbstractContextManager[None]:
+        if self._shadow and (unfinished := self._shadow.journal().unfinished):
+            raise ThroughlineError(f"nothing was forgotten, as {unfinished}")
         return self._shadow.locked() if self._shadow else nullcontext()
+
+    def twins(self, memories: Iterable[Memory]) -> list[Memory]:
+        """Return what an earlier restore has made of those memories in MEMORY.md."""
+        asked_for = (memory for memory in memories if "author" in (memory.detail or {})) if self._shadow else ()
+        texts = {text for memory in asked_for for text in additions.as_mirrored(memory)}
+        return [note for note in self.notes() if note.text in texts] if texts else []
 
     def notes(self) -> list[Memory]:
         if not (self._shadow and os.path.exists(self._workspace.file(FILE))):
@@ -48,7 +57,7 @@ class NativeCopies:
         if shadow := self._shadow:
             with shadow.mirror() as mirror:
                 gone = [note.detail or {} for note in mirror.get(ids)]
-                if not shadow.journal().is_frozen:
+                if not shadow.is_frozen:
                     live += map(citation, gone)
                 elif gone:
                     copies = {path: shadow.snapshot.content(path) for path in {detail["source"] for detail in gone}}
@@ -59,6 +68,8 @@ class NativeCopies:
                     mirror.remove(ids)
                     mirror.take(shadow.snapshot, mirror.behind(shadow.snapshot), store.retired)
                 mirror.tidy(erase=True)
+            if shadow.is_frozen and gone:
+                adoption.adopt(shadow)  # what is left of a long paragraph may be cut differently
         places = sorted(set(live))
         named = ", ".join(places[:10]) + f" and {len(places) - 10} more" * (len(places) > 10)
         return f"the agent's own files still hold it, at {named}: delete it there, then `memory sync`" if live else ""

@@ -39,7 +39,6 @@ def clear(shadow: Shadow, *, only_divergent: bool = False) -> list[str]:
     snapshot = shadow.snapshot
     before = native.in_place(native.listing(snapshot.folder))
     divergent = keep_divergent(shadow)
-    snapshot.make_durable()
     now = native.listing(snapshot.folder)
     for path, found in before.items():
         if now.get(path) == found and not (only_divergent and snapshot.holds(path, found)):
@@ -64,9 +63,14 @@ def evidence(workspace: Workspace) -> Iterator[tuple[str, str]]:
 def make_room(shadow: Shadow) -> None:
     """Where memory/ has to come back as a link, a folder that has taken its place becomes evidence."""
     live = os.path.join(shadow.snapshot.folder, native.FOLDER)
-    if native.FOLDER in shadow.snapshot.files and os.path.isdir(live) and not os.path.islink(live):
-        os.makedirs(place := os.path.join(shadow.workspace.file(EVIDENCE), os.urandom(8).hex()), mode=0o700)
-        shutil.move(live, place)
+    if native.FOLDER in shadow.snapshot.files and not os.path.islink(live):
+        keep_folder(shadow.workspace, live)
+
+
+def keep_folder(workspace: Workspace, folder: str) -> None:
+    if os.path.isdir(folder):
+        os.makedirs(place := os.path.join(workspace.file(EVIDENCE), os.urandom(8).hex()), mode=0o700)
+        shutil.move(folder, place)
 
 
 def _place_for(workspace: Workspace, path: str, data: bytes) -> str:

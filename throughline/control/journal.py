@@ -46,9 +46,8 @@ class Journal:
         return _UNFINISHED.get(self.mode)
 
     @property
-    def is_frozen(self) -> bool:
-        """The snapshots may hold the only copy of a file."""
-        return self.mode not in ("off", "shadow") and "activate.freeze" in self.steps
+    def is_taken_over(self) -> bool:
+        return self.mode not in ("off", "shadow")
 
     def file(self, name: str) -> str:
         return os.path.join(self.folder, name)

@@ -17,6 +17,9 @@ class Found(NamedTuple):
     modified_ns: int = 0
 
 
+MISNAMED = Found("its name is not UTF-8")
+
+
 def is_native(path: str) -> bool:
     """The path is relative to the agent's folder."""
     top, *below = path.split("/")
@@ -31,7 +34,9 @@ def listing(folder: str) -> dict[str, Found]:
     for path, entry in _entries(folder, "") if os.path.isdir(folder) else ():
         with suppress(FileNotFoundError):  # deleted meanwhile
             link = os.readlink(entry.path) if entry.is_symlink() else ""
-            if os.path.isfile(entry.path) if link else entry.is_file():
+            if (name := path + link) != name.encode(errors="replace").decode():
+                found[path.encode(errors="replace").decode()] = MISNAMED
+            elif os.path.isfile(entry.path) if link else entry.is_file():
                 facts = entry.stat()
                 stamp = f"{facts.st_ino} {facts.st_size} {facts.st_mtime_ns} {facts.st_ctime_ns} {link}"
                 found[path] = Found(stamp, link, facts.st_size, stat.S_IMODE(facts.st_mode), facts.st_mtime_ns)

@@ -50,7 +50,7 @@ class Plane:
         self.installation = Installation(self.installation.state_dir, self.installation.config_path)
 
     def folder_of(self, shadow: Shadow) -> str:
-        frozen = self.journal.is_frozen and shadow.snapshot.folder
+        frozen = shadow.is_frozen and shadow.snapshot.folder
         return frozen or self.installation.workspace_of(shadow.agent)
 
     def enrol(self, workspace: Workspace) -> None:
@@ -63,13 +63,11 @@ class Plane:
             return
         shadow = Shadow(workspace)
         self._held.enter_context(shadow.locked())
-        if shadow.snapshot.files and slot.holder(found.config) == slot.PLUGIN and not self.journal.is_frozen:
-            raise ThroughlineError(
-                f"Throughline has the memory slot, but {self.journal.folder} is missing: restore it from a backup, "
-                f"as {shadow.snapshot.path} may name the only copies of the native files"
-            )
         workspace.record(state_dir=found.state_dir, config=found.config_path, timezone=found.timezone)
-        shadow.snapshot.follow(found.workspace_of(agent))
+        if not shadow.is_frozen:
+            shadow.snapshot.follow(found.workspace_of(agent))
+        elif not self.journal.is_taken_over:
+            shadow.recover(self.journal)
         self.shadows[agent], self.journal.agents[agent] = shadow, workspace.path
         self.journal.mode = "shadow" if self.journal.mode == "off" else self.journal.mode
         self.journal.anchors[agent] = shadow.chain.add("control.installed", snapshot=shadow.snapshot.digest)
@@ -81,16 +79,18 @@ class Plane:
         with self.locked():
             if self.journal.unfinished:
                 raise ThroughlineError(self.journal.unfinished)
-            if self.journal.mode != "active":
-                self.save_settings()
             for workspace in workspaces:
                 self.enrol(workspace)
+            if self.journal.mode != "active":
+                self.save_settings()
+            elif not os.path.exists(self.journal.file(SAVED_CONFIG)):
+                self.journal.saved["copy"] = self._copy_config()
             return {workspace.agent: self._mend(self.shadows[workspace.agent]) for workspace in workspaces}
 
     def uninstall(self) -> None:
         """The audit chains and the evidence stay."""
         with self.locked():
-            if self.journal.mode not in ("off", "shadow"):
+            if self.journal.is_taken_over or any(shadow.is_frozen for shadow in self.shadows.values()):
                 raise UsageError("Throughline holds the native files: run `throughline control restore` first")
             for shadow in self.shadows.values():
                 shadow.chain.add("control.uninstalled")
@@ -101,9 +101,8 @@ class Plane:
             shutil.rmtree(self.journal.folder)
 
     def save_settings(self) -> None:
-        path = self.installation.config_path
-        write_whole(self.journal.file(SAVED_CONFIG), copy := read_bytes(path) if os.path.exists(path) else b"{}")
-        self.journal.saved = slot.saved_from(self.installation.config) | {"copy": digest_of(copy)}
+        self.journal.saved = slot.saved_from(self.installation.config) | {"copy": self._copy_config()}
+        self.journal.save()
 
     def carry_out(self, operation: str, steps: Mapping[str, Callable[[], object]]) -> None:
         """Do the steps that are not done. One that was only begun is done again, so each must bear that."""
@@ -121,12 +120,17 @@ class Plane:
             self.journal.anchors[agent] = shadow.chain.add(event, **facts)
         self.journal.save()
 
+    def _copy_config(self) -> str:
+        path = self.installation.config_path
+        write_whole(self.journal.file(SAVED_CONFIG), copy := read_bytes(path) if os.path.exists(path) else b"{}")
+        return digest_of(copy)
+
     def _mend(self, shadow: Shadow) -> Changes:
         anchor = self.journal.anchors[shadow.agent]
         if not os.path.exists(shadow.chain.folder):
             self.journal.anchors[shadow.agent] = shadow.chain.add("audit.restarted", lost_after=anchor[1])
         self.journal.save()
-        if self.journal.is_frozen:
+        if shadow.is_frozen:
             changes = Changes()
             require_whole(shadow)
         else:
@@ -137,7 +141,7 @@ class Plane:
     def _open_shadows(self) -> dict[str, Shadow]:
         workspaces = {agent: Workspace(path, self.settings) for agent, path in self.journal.agents.items()}
         for agent, workspace in workspaces.items():
-            if not workspace.exists and self.journal.is_frozen:
+            if not workspace.exists and self.journal.is_taken_over:
                 raise ThroughlineError(f"{workspace.path}, with the native files of {agent}, is missing: restore it")
         return {agent: Shadow(workspace) for agent, workspace in workspaces.items() if workspace.exists}
 
@@ -156,7 +160,7 @@ def sync(shadow: Shadow, *, wait: bool = True) -> tuple[Changes, list[str]]:
         journal = shadow.journal()
         if journal.unfinished:
             raise ThroughlineError(journal.unfinished)
-        if journal.is_frozen:
+        if shadow.is_frozen:
             if shadow.snapshot.damaged:
                 require_whole(shadow)
             return Changes(), freezing.keep_divergent(shadow)

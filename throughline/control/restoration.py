@@ -42,7 +42,7 @@ class Restoration:
         self._plane, self._journal = plane, plane.journal
         self._newcomers, self._skip_damaged = [Shadow(workspace) for workspace in newcomers or ()], skip_damaged
         # Until the freeze has begun the live files are the truth, however they have changed.
-        self._frozen = list(plane.shadows.values()) if plane.journal.is_frozen else []
+        self._frozen = [shadow for shadow in plane.shadows.values() if shadow.is_frozen]
 
     def run(self) -> Json:
         plane, journal = self._plane, self._journal
@@ -110,7 +110,7 @@ class Restoration:
 
     def _add(self) -> None:
         plane = self._plane
-        for shadow in [*self._frozen, *self._newcomers] if self._frozen else ():
+        for shadow in [*plane.shadows.values(), *self._newcomers] if self._frozen else ():
             found, since = self._found(shadow), self._journal.activated_at
             found["additions"] = additions.export(
                 shadow, plane.folder_of(shadow), plane.settings, since, found["skipped"]
@@ -129,10 +129,14 @@ class Restoration:
     def _release(self) -> None:
         for shadow in self._plane.shadows.values():
             adoption.release(shadow)
+            if shadow.is_frozen and shadow.snapshot.damaged:
+                freezing.keep_folder(shadow.workspace, shadow.snapshot.copies)  # the next sync would sweep them away
+            shadow.mark_thawed()
 
     def _restart(self) -> None:
         openclaw = self._plane.openclaw
-        outcome, switched = self._journal.outcome, "activate.switch" in self._journal.steps
+        outcome = self._journal.outcome
+        switched = "activate.switch" in self._journal.steps or "activate.import" not in self._journal.steps
         if outcome["gateway"] == gateway.DOWN or (outcome["gateway"] == gateway.NATIVE and not switched):
             outcome["gateway"] = gateway.provider(openclaw)
         else:

@@ -18,7 +18,7 @@ from throughline.store import Store, open_store
 from throughline.workspace import Workspace
 
 VERSION = 1
-POINTER = "control/shadow.json"
+POINTER, _FROZEN = "control/shadow.json", "control/frozen.json"
 
 
 class Shadow:
@@ -40,18 +40,41 @@ class Shadow:
         """First use it under the lock."""
         return Snapshot(self.workspace)
 
+    @property
+    def is_frozen(self) -> bool:
+        """The snapshot may hold the only copy of a file, and must not follow the live folder."""
+        return os.path.exists(self.workspace.file(_FROZEN))
+
+    def mark_frozen(self, journal: Journal) -> None:
+        """The mark repeats what a restore needs of the journal, so a backup of the workspace is enough for one."""
+        if self.is_frozen:
+            return
+        self.snapshot.make_durable()
+        mark = {"version": VERSION, "activated_at": journal.activated_at, "saved": journal.saved}
+        write_whole(self.workspace.file(_FROZEN), orjson.dumps(mark))
+
+    def recover(self, journal: Journal) -> None:
+        try:
+            mark = orjson.loads(read_bytes(self.workspace.file(_FROZEN)))
+            journal.mode, journal.activated_at, journal.saved = "active", mark["activated_at"], mark["saved"]
+        except (ValueError, KeyError, TypeError):
+            raise ThroughlineError(f"{self.workspace.file(_FROZEN)} is damaged: restore it from a backup") from None
+
+    def mark_thawed(self) -> None:
+        if self.is_frozen:
+            os.remove(self.workspace.file(_FROZEN))
+
     def join(self, journal: Journal) -> None:
         write_whole(self.workspace.file(POINTER), orjson.dumps({"version": VERSION, "journal": journal.folder}))
 
     def journal(self) -> Journal:
-        """Without it nothing says whether the snapshot is the only copy, so nothing is done to that."""
         pointer = self.workspace.file(POINTER)
         try:
             journal = Journal(orjson.loads(read_bytes(pointer))["journal"])
         except (ValueError, KeyError, TypeError):
             raise ThroughlineError(f"{pointer} is damaged: run `throughline control install`") from None
         if journal.mode == "off":
-            raise ThroughlineError(f"{journal.folder} is missing: restore it, or run `throughline control install`")
+            raise ThroughlineError(f"{journal.folder} is missing: run `throughline control install`")
         return journal
 
     def locked(self, *, wait: bool = True) -> AbstractContextManager[None]:
@@ -67,7 +90,7 @@ class Shadow:
             yield mirror
 
     def follow(self, folder: str, *, thorough: bool = False) -> Changes:
-        changes = self.snapshot.follow(folder, thorough=thorough)
+        changes = Changes() if self.is_frozen else self.snapshot.follow(folder, thorough=thorough)
         self.index()
         return changes
 

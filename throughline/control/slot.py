@@ -34,7 +34,7 @@ def saved_from(config: Json) -> Json:
     """Return what `to_restore` needs: each setting's value, and the tables and lists that were not there."""
     parents = {path[:end] for path in (*_SWITCHES, (*_LOADED, "")) for end in range(1, len(path))}
     return {
-        "values": {_name(path): value_at(config, path) for path in _SWITCHES},
+        "values": {_name(path): None if (value := value_at(config, path)) == PLUGIN else value for path in _SWITCHES},
         "absent": sorted(_name(path) for path in parents if value_at(config, path) is None),
     }
 

@@ -46,7 +46,7 @@ def digest_of(value: object) -> str:
 class Snapshot:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self.path, self._copies = workspace.file("control/snapshot.json"), workspace.file("control/snapshot")
+        self.path, self.copies = workspace.file("control/snapshot.json"), workspace.file("control/snapshot")
         self.folder = ""
         self.files: dict[str, Copy] = {}
         self.damaged = False
@@ -102,7 +102,7 @@ class Snapshot:
         due = sorted({*found, *before}) if thorough else self.stale(found)
         if not due and folder == self.folder:
             return Changes()
-        os.makedirs(self._copies, mode=0o700, exist_ok=True)
+        os.makedirs(self.copies, mode=0o700, exist_ok=True)
         time.sleep(_CLOCK_TICK)
         files, problems, warnings, read = {path: before[path] for path in before if path in found}, [], [], 0
         for path in filter(found.__contains__, due):
@@ -125,7 +125,7 @@ class Snapshot:
 
     def make_durable(self) -> None:
         """Copies are written without waiting for the disk, for as long as the originals are there."""
-        for name in [*os.listdir(self._copies), "."] if os.path.isdir(self._copies) else ():
+        for name in [*os.listdir(self.copies), "."] if os.path.isdir(self.copies) else ():
             descriptor = os.open(self._copy_of(name), os.O_RDONLY)
             try:
                 os.fsync(descriptor)
@@ -152,7 +152,7 @@ class Snapshot:
         saved = {"version": VERSION, "folder": self.folder, "digest": digest, "seal": self._seal(), "files": listed}
         write_whole(self.path, orjson.dumps(saved))
         self.damaged = False
-        for name in {*os.listdir(self._copies)} - {copy.digest for copy in files.values()}:
+        for name in {*os.listdir(self.copies)} - {copy.digest for copy in files.values()}:
             os.remove(self._copy_of(name))
 
     def _seal(self) -> str:
@@ -160,12 +160,12 @@ class Snapshot:
         return self._workspace.hasher(digest_of([self.folder, self.files]))
 
     def _copy_of(self, digest: str) -> str:
-        return os.path.join(self._copies, digest)
+        return os.path.join(self.copies, digest)
 
 
 def read_native(path: str, found: native.Found) -> bytes | None:
-    if (name := path + found.link).encode(errors="replace").decode() != name:
-        raise ThroughlineError(f"the name of {path!r} is not UTF-8: rename it")
+    if found is native.MISNAMED:
+        raise ThroughlineError(f"the name of {path} is not UTF-8: rename it")
     if found.size > LARGEST_FILE:
         raise ThroughlineError(f"{path} is over the limit of {LARGEST_FILE >> 20} MB: split it, or move it away")
     try:

@@ -17,7 +17,7 @@ def of_plane(plane: Plane) -> Json:
         "provider": slot.holder(plane.installation.config),
         "unfinished": journal.unfinished,
         "steps": journal.steps if journal.unfinished else {},
-        "activated_at": times.to_iso(journal.activated_at) if journal.is_frozen else None,
+        "activated_at": times.to_iso(journal.activated_at) if journal.is_taken_over else None,
         "receipt": journal.outcome if "digest" in journal.outcome else None,
         "agents": [of_shadow(shadow, journal) for shadow in plane.shadows.values()],
     }
@@ -38,8 +38,8 @@ def of_shadow(shadow: Shadow, journal: Journal) -> Json:
         "bytes": sum(copy.size for copy in copies),
         "passages": passages,
         "snapshot": snapshot.digest,
-        "behind": [] if journal.is_frozen else snapshot.stale(native.listing(snapshot.folder)),
-        "unguarded": sorted(freezing.intruders(snapshot.folder)) if journal.mode == "active" else [],
+        "behind": [] if shadow.is_frozen else snapshot.stale(native.listing(snapshot.folder)),
+        "unguarded": sorted(freezing.intruders(snapshot.folder)) if shadow.is_frozen and not journal.unfinished else [],
         "evidence": sum(1 for _ in freezing.evidence(shadow.workspace)),
         "audit_entries": shadow.chain.last().number,
     }

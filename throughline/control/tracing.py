@@ -21,7 +21,7 @@ class Tracer:
         self._library, self._shadow = library, Shadow.of(library.workspace)
         self._chain, self._open = Chain(library.workspace), ExitStack()
         self._stores: list[Store] = [self._open.enter_context(closing(open_store(library.workspace)))]
-        if self._shadow and self._shadow.journal().mode != "active":
+        if self._shadow and not self._shadow.is_frozen:
             self._stores.append(self._open.enter_context(self._shadow.mirror()))
 
     def search(self, query: str, limit: int, *, traced: bool = False) -> list[Json]:

@@ -150,6 +150,7 @@ class Forgetting:
         found |= {memory.id: memory for memory in store.get(lines)}
         gone = {*found, *(occurrence.id for _, occurrence in store.occurrences(found))}
         found |= {memory.id: memory for memory in promises if (memory.detail or {})["line"] in gone}
+        found |= {memory.id: memory for memory in self._native.twins(found.values())}
         whole = conditions[0] if len(conditions) == 1 and not text and not prefixes else set()
         caveat = ""
         if request.person and anonymous:

@@ -38,7 +38,7 @@ class Setup:
     def steps(self, mode: str | None, owner: str | None = None) -> list[Step]:
         """Return what is left to do for a mode: "plugin", "mcp", or None to undo."""
         steps = []
-        if mode != "plugin" and Journal.of(self._settings, self._installation.state_dir).is_frozen:
+        if mode != "plugin" and Journal.of(self._settings, self._installation.state_dir).is_taken_over:
             raise UsageError("the plugin serves OpenClaw's memory: run `throughline control restore` first")
         if mode == "plugin" and not plugins.is_current(plugins.RECALL_SOURCE, self._installed):
             steps.append(Step(f"install the plugin into {self._installed}", self._install))

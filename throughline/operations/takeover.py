@@ -1,12 +1,13 @@
 """Choose the installation and the workspaces that a control command means."""
 
 import os
+from contextlib import suppress
 
 from throughline.config import Settings
 from throughline.control.journal import Journal
 from throughline.control.plane import Plane
 from throughline.control.shadow import Shadow
-from throughline.errors import UsageError
+from throughline.errors import ThroughlineError, UsageError
 from throughline.operations.running import choose_agents
 from throughline.operations.workspaces import workspace_for
 from throughline.sources.installation import Installation
@@ -20,8 +21,10 @@ def plane_for(settings: Settings, path: str | None, program: str | None) -> Plan
         installation = Installation(named.manifest["state_dir"], named.manifest["config"])
     else:
         installation = Installation.find(settings.state_dir)
-    shadow = Shadow.of(named) if named else None
-    journal = shadow.journal() if shadow else Journal.of(settings, installation.state_dir)
+    journal = Journal.of(settings, installation.state_dir)
+    if named and (shadow := Shadow.of(named)):
+        with suppress(ThroughlineError):  # installing again mends that
+            journal = shadow.journal()
     return Plane(settings, installation, journal, program)
 
 
