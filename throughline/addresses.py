@@ -2,6 +2,7 @@
 
 import re
 
+from throughline.errors import UsageError
 from throughline.model import Address
 
 _KIND_PREFIXES = frozenset(
@@ -61,6 +62,14 @@ def qualified(text: str, channel: str = "") -> Address:
     if colon and prefix[:1].isalpha() and len(prefix) > 1 and prefix not in _KIND_PREFIXES and prefix != "team":
         return exact(prefix, rest)
     return exact(channel, text)
+
+
+def person(text: str, role: str) -> Address:
+    """Read one person as a user names them. `role` opens the error, as in "the owner"."""
+    address = qualified(text)
+    if address.channel in ("", "*") or address.id in ("", "*"):
+        raise UsageError(f"{role} {text!r} is not of the form CHANNEL:ID, such as telegram:1234567")
+    return address
 
 
 def recipient(text: str, channel: str = "") -> Address:

@@ -84,8 +84,7 @@ def _validate_table(name: str, table: Json, where: str) -> None:
 
 def _check_people(people: list[str], where: str) -> None:
     for person in people:
-        if (address := _address(person)).channel == ANY_CHANNEL or address.id in ("", "*"):
-            raise UsageError(f"{where}: {person!r} is not of the form CHANNEL:ID, such as telegram:1234567")
+        addresses.person(person, f"{where}:")
 
 
 def _with_line(message: str, path: str) -> str:

@@ -47,6 +47,10 @@ def to_iso(at: int) -> str:
     return to_datetime(at).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+def from_iso(text: str) -> int:
+    return from_datetime(datetime.fromisoformat(text))
+
+
 def parse_since(text: str, zone: tzinfo | None = None) -> int:
     """Return the moment that a span back from now ("26h", "7 days") or a local ISO date names."""
     if (length := length_of(text)) is not None:

@@ -164,5 +164,6 @@ def sync(shadow: Shadow, *, wait: bool = True) -> tuple[Changes, list[str]]:
             if shadow.snapshot.damaged:
                 require_whole(shadow)
             return Changes(), freezing.keep_divergent(shadow)
-        manifest = shadow.workspace.manifest
-        return shadow.follow(Installation(manifest["state_dir"], manifest["config"]).workspace_of(shadow.agent)), []
+        if not (installation := Installation.recorded_in(shadow.workspace)):
+            raise ThroughlineError(f"OpenClaw's state for {shadow.agent} is out of reach: run this where it is")
+        return shadow.follow(installation.workspace_of(shadow.agent)), []

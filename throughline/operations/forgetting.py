@@ -1,6 +1,5 @@
 """Erase memories from every byte of a workspace, so that no backfill brings them back."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
@@ -111,10 +110,8 @@ class Forgetting:
 
     def _catch_up(self) -> None:
         """What a budget or the timer has not reached yet would otherwise arrive after the forgetting."""
-        manifest = self._workspace.manifest
-        if os.path.isdir(manifest.get("state_dir", "")):
-            installation = Installation(manifest["state_dir"], manifest["config"])
-            plan = capture.Plan(self._settings, manifest.get("captured_since", 0))
+        if installation := Installation.recorded_in(self._workspace):
+            plan = capture.Plan(self._settings, self._workspace.manifest.get("captured_since", 0))
             report = AgentReport(self._workspace.agent)
             with suppress(Busy):  # then that run does it
                 capture.AgentCapture(installation, self._workspace, plan, report, lambda _: None).run()
@@ -183,9 +180,7 @@ class Forgetting:
 
     def _person(self, store: Store, person: str) -> set[str]:
         """Their turns anywhere, what went to them, their own chats, and the jobs and subagents that those started."""
-        workspace, spellings = self._workspace, {addresses.qualified(person), addresses.recipient(person)}
-        if not all(address.channel and address.id for address in spellings):
-            raise UsageError(f"the person {person!r} is not of the form CHANNEL:ID, such as telegram:1234567")
+        workspace, spellings = self._workspace, {addresses.person(person, "the person"), addresses.recipient(person)}
         roster = current_roster(workspace, RosterFile(workspace), load_policy(self._settings.config_dir))
         parties = access.same_person(map(workspace.hasher.party, spellings), roster)
         parties |= {f":{party.partition(':')[2]}" for party in parties}  # where a key or a call names no channel

@@ -55,8 +55,9 @@ class Setup:
             warning = "OpenClaw drops its comments when it writes it"
             steps.insert(0, Step(f"back the config up to {backup}; {warning}", partial(self._back_up, backup)))
         if owner:
+            addresses.person(owner, "the owner")
             steps.append(
-                Step(f"name {owner} as the owner in {self._policy}", partial(self._write_owner, _checked(owner)))
+                Step(f"name {owner} as the owner in {self._policy}", partial(self._write_owner, owner.strip()))
             )
         elif mode is None and _OWNER_MARK in self._policy_text():
             steps.append(Step(f"remove the owner from {self._policy}", partial(self._write_owner, None)))
@@ -119,10 +120,3 @@ class Setup:
             write_whole(self._policy, "".join(lines).encode())
         else:
             os.remove(self._policy)
-
-
-def _checked(owner: str) -> str:
-    address = addresses.qualified(owner)
-    if not address.channel or address.id in ("", "*"):
-        raise UsageError(f"the owner {owner!r} is not of the form CHANNEL:ID, such as telegram:1234567")
-    return owner.strip()

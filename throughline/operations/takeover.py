@@ -1,6 +1,5 @@
 """Choose the installation and the workspaces that a control command means."""
 
-import os
 from contextlib import suppress
 
 from throughline.config import Settings
@@ -17,10 +16,8 @@ from throughline.workspace import Workspace
 def plane_for(settings: Settings, path: str | None, program: str | None) -> Plane:
     """A workspace knows its installation, so -w alone is enough."""
     named = Workspace(path, settings) if path else None
-    if named and not settings.state_dir and os.path.isdir(named.manifest.get("state_dir", "")):
-        installation = Installation(named.manifest["state_dir"], named.manifest["config"])
-    else:
-        installation = Installation.find(settings.state_dir)
+    recorded = Installation.recorded_in(named) if named and not settings.state_dir else None
+    installation = recorded or Installation.find(settings.state_dir)
     journal = Journal.of(settings, installation.state_dir)
     if named and (shadow := Shadow.of(named)):
         with suppress(ThroughlineError):  # installing again mends that

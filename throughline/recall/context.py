@@ -1,7 +1,6 @@
 """Put memories into a prompt, as quoted and dated data that cannot close its own block."""
 
 from collections.abc import Collection, Mapping
-from datetime import datetime
 from itertools import chain, islice, zip_longest
 
 import orjson
@@ -55,7 +54,7 @@ def _news(library: Library, budget: int) -> list[Json]:
         memory
         for memory in library.recent(budget=budget * 3 // 5, web=False)
         # An overdue promise is mentioned when it falls due and at the start of a visit, not on every turn.
-        if not memory.get("overdue") or _time(memory["due_at"]) > spoke or opening
+        if not memory.get("overdue") or times.from_iso(memory["due_at"]) > spoke or opening
     ]
 
 
@@ -64,7 +63,7 @@ def _relevant(library: Library, message: str, session: str | None, said: set[str
     answers = [library.recall(f"{sentence}?", limit=3 * _RELEVANT) for sentence in _worth_asking(message)]
     relevant: list[Json] = []
     for memory in filter(None, chain.from_iterable(zip_longest(*answers))):
-        in_history = memory["session"] == session and now - _time(memory["at"]) < _STILL_IN_HISTORY
+        in_history = memory["session"] == session and now - times.from_iso(memory["at"]) < _STILL_IN_HISTORY
         if not (memory["web"] or memory["type"] == "action" or memory["text"] in said or (session and in_history)):
             said.add(memory["text"])
             relevant.append(memory | {"actions": []})
@@ -93,7 +92,3 @@ def quoted(library: Library, sections: Mapping[str, list[Json]], head: str = "")
 
 def quote(text: str) -> str:
     return orjson.dumps(text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…").decode().translate(_UNSAFE)
-
-
-def _time(iso: str) -> int:
-    return times.from_datetime(datetime.fromisoformat(iso))

@@ -68,5 +68,5 @@ def _injected(texts: list[str], folders: list[str]) -> Injected:
 def _openclaw_folder(workspace: Workspace) -> str | None:
     from throughline.sources.installation import Installation
 
-    config = workspace.manifest.get("config")
-    return Installation(workspace.manifest["state_dir"], config).workspace_of(workspace.agent) if config else None
+    installation = Installation.recorded_in(workspace)
+    return installation.workspace_of(workspace.agent) if installation else None

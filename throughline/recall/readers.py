@@ -20,9 +20,7 @@ class Caller:
     def __init__(self, settings: Settings, named: Workspace, identity: Identity) -> None:
         session_key, sender, *_ = self._identity = identity
         self._settings, self._policy = settings, load_policy(settings.config_dir)
-        self._sender = addresses.qualified(sender) if sender is not None else None
-        if self._sender and not (self._sender.channel and self._sender.id):
-            raise UsageError(f"the sender {sender!r} is not of the form CHANNEL:ID, such as telegram:1234567")
+        self._sender = addresses.person(sender, "the sender") if sender is not None else None
         if session_key is None and self._sender:
             session_key = f"{self._sender.channel}:direct:{self._sender.id}"
         agent, self._key = session_keys.split(session_key or "")
@@ -97,9 +95,9 @@ class Caller:
 
 def current_roster(workspace: Workspace, saved: RosterFile, policy: Policy) -> access.Roster:
     """Ask OpenClaw's config if it is within reach, so that a change applies before the next capture."""
-    config = workspace.manifest.get("config")
-    if config and os.access(config, os.R_OK):
-        installation = Installation(workspace.manifest["state_dir"], config)
+    if os.access(workspace.manifest.get("config", ""), os.R_OK) and (
+        installation := Installation.recorded_in(workspace)
+    ):
         with closing(GatewayState(installation.state_dir)) as state:
             saved.refresh(installation, state, workspace)
     # Without the file nothing shows who has written to the agent, so anyone may have.

@@ -1,6 +1,6 @@
 """A memory as it is given to a reader."""
 
-from datetime import datetime, tzinfo
+from datetime import tzinfo
 from typing import Any
 
 from throughline import times
@@ -63,7 +63,7 @@ def describe(shown: Json, zone: tzinfo | None, agent: str) -> str:
     """Put a memory in one line, with its date and source. Another agent's is marked with that agent."""
 
     def local(name: str) -> str:
-        return datetime.fromisoformat(shown[name]).astimezone(zone).strftime("%Y-%m-%d %H:%M")
+        return times.to_local(times.from_iso(shown[name]), zone).strftime("%Y-%m-%d %H:%M")
 
     due = shown.get("due")
     source: list[Any] = [
