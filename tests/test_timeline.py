@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.conftest import ROOT
+from tests.forwarded import Conversation, memory_block, record
 from tests.states import ADA, BEN, DAY, GROUP, OWNER, now
 from tests.test_access import direct, seen, shop  # noqa: F401
 from throughline.model import Memory, Origin
@@ -216,3 +217,37 @@ def test_it_fits_a_phone_in_light_and_dark(cli, week, visit):
         assert "[20,000 characters in all]" in page.text_content("#commitments")
         backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
     assert len(backgrounds) == 2
+
+
+@pytest.fixture
+def recorded(cli, week):
+    chat = Conversation().begin(MARKUP, memory_block("The ferry leaves at 06:40."))
+    record(chat.call(MARKUP, {MARKUP: MARKUP}, MARKUP, error=True).end(f"\u202e{MARKUP}"))
+
+
+def test_recorded_runs_are_listed_only_on_request_and_only_for_the_operator(cli, recorded, visit):
+    assert "onerror" not in cli("timeline").stdout
+    assert "operator" in cli("timeline", "--runs", "--as", direct(ADA), code=2).stderr
+    page = visit("--runs")
+    page.click("#runs summary")
+    assert page.locator("#runs .numbered h3 bdi").all_inner_texts() == [
+        "model acme/large",
+        f"tool {MARKUP}",
+        "model acme/large",
+    ]
+    assert page.locator("img").count() == 0 and page.title() != "ran"
+
+
+@pytest.mark.parametrize("width", [360, 1200])
+def test_a_runs_own_page_leads_from_a_call_to_what_the_model_read(cli, recorded, browser, width):
+    cli("runs", "show", "last", "--html", path := cli.home / "run.html")
+    with browser.new_page(offline=True, viewport={"width": width, "height": 800}) as page:
+        page.goto(path.as_uri())
+        assert page.inner_text(".outcome pre") == f"[U+202E]{MARKUP}" and page.locator("img, script").count() == 0
+        system = page.locator("#texts pre", has_text="bakery's assistant")
+        assert not system.is_visible()
+        page.click(".numbered summary >> nth=0")
+        page.click(".numbered a:text-is('system') >> nth=0")
+        system.wait_for(state="visible", timeout=5000)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600

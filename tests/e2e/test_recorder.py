@@ -131,6 +131,8 @@ def test_a_run_is_recorded_as_the_model_saw_it(shop, errand):
         message["content"] for message in shop.errand.requests[-1].messages if message["role"] == "tool"
     ]
     assert read["system"][:5000] == shop.errand.requests[0].messages[0]["content"][:5000]
+    offered = {tool for tool in shop.errand.requests[0].tools if shop.release.uses_sqlite or "__" not in tool}
+    assert {tool["name"] for tool in json.loads(read["tools"])} == offered
     assert "[secret]" not in read["system"] + read["tools"]
     assert "The password is [secret]" in read["prompt"] and PASSWORD not in json.dumps([read, errand])
 

@@ -6,6 +6,7 @@ is told by `model_call_started`, and its output by the message that OpenClaw the
 
 import re
 from collections.abc import Callable
+from typing import Any
 
 from throughline.distill import outcomes
 from throughline.distill.markup import INJECTED_TAG
@@ -15,6 +16,8 @@ from throughline.sources.loose import items, section
 
 _CALL_SETTINGS = {"api": "api", "transport": "transport", "contextTokenBudget": "context_tokens"}
 _OUTPUT_SETTINGS = {"harnessId": "runtime", "reasoningEffort": "thinking", "fastMode": "fast"}
+_BOUNDS = ("model", "checkpoint", "compaction")
+_HEAD = ("settings", "system", "tools")
 
 
 class Assembly:
@@ -72,12 +75,8 @@ class Assembly:
         self._settings = {"provider": provider, "model": model, **self._configured(provider, model)}
         if event.get("imagesCount"):
             self._settings["images"] = event["imagesCount"]
-        tools = [
-            {name: tool.get(name) for name in ("name", "description", "parameters")}
-            for tool in map(section, items(event.get("tools")))
-        ]
         system, prompt = str(event.get("systemPrompt") or ""), str(event.get("prompt") or "")
-        head = {"settings": self._settings, "system": system, "tools": tools}
+        head = {"settings": self._settings, "system": system, "tools": _offered(items(event.get("tools")), system)}
         # OpenClaw ignores an injection that comes too late or is not permitted.
         tail = {name: part for name, part in self._injected.items() if part in prompt or part in system}
         tail["prompt"] = prompt
@@ -137,11 +136,11 @@ class Assembly:
             _take_result(step, message)
 
     def _on_agent_end(self, at: int, event: Json) -> None:
-        self._reconcile(messages.in_context(event.get("messages")))
         calls = self._of_attempt("model")
         error = event.get("error") or (calls and calls[-1].get("error")) or None
         self.in_attempt = False
         self.run |= {"status": "ok" if event.get("success") and not error else "error", "error": error, "ended_at": at}
+        self._reconcile(messages.in_context(event.get("messages")))
 
     def _on_llm_output(self, at: int, event: Json) -> None:
         self._settings |= {name: event[field] for field, name in _OUTPUT_SETTINGS.items() if field in event}
@@ -204,8 +203,15 @@ class Assembly:
         return known[0] if known else step
 
 
-_BOUNDS = ("model", "checkpoint", "compaction")
-_HEAD = ("settings", "system", "tools")
+def _offered(catalog: list[Any], system: str) -> list[Json]:
+    """Under Tool Search the hook lists every tool, and only the system prompt says which of them are offered."""
+    listing = system.partition("## Tooling\n")[2].partition("\n#")[0]
+    listed = set(re.findall(r"(?m)^- ([\w.-]+)(?::|$)", listing))
+    return [
+        {name: tool.get(name) for name in ("name", "description", "parameters")}
+        for tool in map(section, catalog)
+        if messages.WRAPPER not in listed or tool.get("name") in listed
+    ]
 
 
 def _take_result(step: Json, message: Json) -> None:

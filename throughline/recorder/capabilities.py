@@ -23,7 +23,7 @@ _MANIFEST: dict[str, tuple[str, list[str]]] = {
         "llm_input, and the messages written since",
         [
             "the context is as hooks show it, before OpenClaw fits it to the provider's format",
-            "tools lists those behind Tool Search too",
+            "tools lacks any that OpenClaw adds after the hook, as 2026.7 does with MCP tools",
             "media are kept as a size and a digest",
         ],
     ),

@@ -9,7 +9,7 @@ from throughline.model import Json
 from throughline.sources.entries import blocks_of
 from throughline.sources.loose import items, section
 
-_WRAPPER = "tool_call"  # Tool Search
+WRAPPER = "tool_call"  # Tool Search
 
 
 def history_of(messages: Any) -> list[Json]:
@@ -57,7 +57,7 @@ def to_openclaw(message: Json) -> Json:
 
 def unwrapped(name: str, arguments: Json) -> tuple[str, Json]:
     """Return the tool and the arguments that a call means."""
-    if name == _WRAPPER and "id" in arguments:
+    if name == WRAPPER and "id" in arguments:
         return str(arguments["id"]).rpartition(":")[2], section(arguments, "args") or section(arguments, "input")
     return name, arguments
 

@@ -78,8 +78,12 @@ def _tool_entry(step: Json) -> Entry:
             texts.append(
                 ("calls", f"{messages.spell_call(inner['tool'], inner['arguments'])}: {steps.tool_outcome(inner)}")
             )
-    if "result" in step:
-        texts.append(("returns", step["result"]["text"]))
+    # Tool Search wraps a result in JSON, which the context shows as it is.
+    plain = next(
+        (inner for inner in step.get("inner", ()) if inner["tool"] == step["tool"] and "result" in inner), step
+    )
+    if "result" in plain:
+        texts.append(("returns", plain["result"]["text"]))
     facts = [" ".join(filter(None, (steps.tool_outcome(step), _source(step)))), _took(step)]
     return Entry(f"tool {step['tool']}", list(filter(None, facts)), texts, not step.get("ok"))
 
