@@ -89,6 +89,29 @@ def test_a_run_has_its_calls_and_an_inventory_for_each(cli):
     assert "  2   +0.07s tool write: ok, 3 ms\n" in cli("runs", "show", "last").stdout
 
 
+def test_each_thing_that_throughline_adds_is_an_item_of_its_own(cli):
+    chat = Conversation().begin("Hello.", f"Be brief.\n{FERRY}")
+    chat.system += "\nAda takes her tea black."
+    record(
+        chat.hook("injected", appendSystemContext="Ada takes her tea black.\n")
+        .attempt(f"Be brief.\n{FERRY}")
+        .end("Hi.")
+    )
+    assert [item(cli, name) for name in ("slot", "guidance", "memory")] == [
+        "Ada takes her tea black.",
+        "Be brief.",
+        FERRY,
+    ]
+
+
+def test_under_tool_search_only_the_tools_on_offer_are_kept(cli):
+    chat = Conversation()
+    chat.system += "- tool_call\n### Deferred Tool Schemas\n- message (core): Send\n"
+    chat.tools = [{"name": name} for name in ("write", "message", "tool_call")]
+    record(chat.turn("Hello.", "Hi."))
+    assert [tool["name"] for tool in json.loads(item(cli, "tools"))] == ["write", "tool_call"]
+
+
 def test_a_block_that_the_sender_typed_is_not_taken_for_ours(cli):
     record(Conversation().turn(f"{FERRY}\n\nHello.", "Hello."))
     assert "no item 'memory'" in cli("runs", "show", "last", "--item", "memory", code=2).stderr
@@ -199,7 +222,7 @@ def test_what_was_lost_or_not_understood_is_marked_and_costs_nothing_else(cli):
     chat = Conversation().begin("Half \ud83d.").hook("lost", count=3)
     log = record("not JSON\n[]\n\n", chat.hook("lost").end("Done."), '{"hook": "llm_inp')
     assert (last(cli)["lost"], last(cli)["reply"]) == (4, "Done.") and log.count("\n") == 1
-    assert "gap: 3 events not recorded" in cli("runs", "show", "last").stdout
+    assert "gap: 4 events not recorded" in cli("runs", "show", "last").stdout
 
 
 def test_a_run_under_way_can_be_read_and_is_kept_when_the_gateway_stops(cli):

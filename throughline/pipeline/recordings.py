@@ -9,7 +9,8 @@ from contextlib import contextmanager, suppress
 from throughline import times
 from throughline.config import Settings
 from throughline.errors import Busy, UsageError
-from throughline.files import locked, write_whole
+from throughline.files import locked
+from throughline.folders import private_folder
 from throughline.workspace import Workspace
 
 SCRATCH_PREFIX, SCRATCH_LOCK = "replay-", "replay.lock"
@@ -32,10 +33,8 @@ class RecordingsFolder:
 
     @contextmanager
     def changing(self) -> Iterator[None]:
-        os.makedirs(self.path, mode=0o700, exist_ok=True)
+        private_folder(self.path)
         with locked(self.file("folder.lock")):
-            if not os.path.exists(self.file(".gitignore")):
-                write_whole(self.file(".gitignore"), b"*\n")
             yield
 
     def expire(self, settings: Settings) -> int:

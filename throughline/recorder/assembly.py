@@ -65,10 +65,14 @@ class Assembly:
     _on_before_prompt_build = _on_before_agent_run = _on_before_model_resolve
 
     def _on_injected(self, at: int, event: Json) -> None:
-        for text in (value for value in event.values() if isinstance(value, str)):
-            block = re.search(rf"(?s)<{INJECTED_TAG}>.*</{INJECTED_TAG}>", text)
-            parts = {"memory": block and block[0], "guidance": steps.without(text, block[0]) if block else text}
-            self._injected |= {name: part for name, part in parts.items() if part}
+        text = str(event.get("prependContext") or "")
+        block = re.search(rf"(?s)<{INJECTED_TAG}>.*</{INJECTED_TAG}>", text)
+        parts = {
+            "slot": str(event.get("appendSystemContext") or ""),  # of the memory slot's plugin
+            "guidance": steps.without(text, block[0]) if block else text,
+            "memory": block[0] if block else "",
+        }
+        self._injected |= {name: part.strip() for name, part in parts.items() if part.strip()}
 
     def _on_llm_input(self, at: int, event: Json) -> None:
         provider, model = str(event.get("provider")), str(event.get("model"))

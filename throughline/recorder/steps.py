@@ -15,7 +15,7 @@ import orjson
 from throughline.model import Json
 from throughline.recorder import messages
 
-INJECTED = ("guidance", "memory")  # what Throughline added; each is also part of one of the HOSTS
+INJECTED = ("slot", "guidance", "memory")  # what Throughline added; each is also part of one of the HOSTS
 HOSTS = ("prompt", "system")
 BEFORE_COMPACTION, AFTER_COMPACTION = "before-compaction", "after-compaction"
 

@@ -64,21 +64,20 @@ export default {
   name: "Throughline",
   register(api) {
     const forward = record(api, commandOf(api));
-    const askForPrompt = async (hook, context, fields) => {
-      const answer = await ask(api, hook, context, fields, PROMPT_WAIT_MS);
-      if (answer?.result) forward("injected", answer.result, context);
+    const askAndRecord = async (hook, context, fields) => {
+      const answer = await ask(api, hook, context, fields, hook === "tool" ? WORK_WAIT_MS : PROMPT_WAIT_MS);
+      if (hook.endsWith("prompt") && answer?.result) forward("injected", answer.result, context);
       return answer;
     };
     // The memory slot's plugin asks through this one, so that both are served by one child.
-    shared.ask = (hook, context, fields) =>
-      hook === "tool" ? ask(api, hook, context, fields, WORK_WAIT_MS) : askForPrompt(hook, context, fields);
+    shared.ask = askAndRecord;
     api.registerService({
       id: "throughline",
       start: () => void (shared.child ??= start(api)),
       stop: () => shared.child?.end(),
     });
     api.on("before_prompt_build", async (event, context) => {
-      const answer = await askForPrompt("prompt", context, { message: event.currentUserMessage ?? event.prompt });
+      const answer = await askAndRecord("prompt", context, { message: event.currentUserMessage ?? event.prompt });
       return answer?.result;
     });
     api.on("agent_end", async (_event, context) => {

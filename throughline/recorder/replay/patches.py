@@ -9,6 +9,8 @@ from throughline.model import Json
 from throughline.recorder import steps
 from throughline.recorder.replay.tables import read_tables
 
+_ADDABLE = ("guidance", "memory")  # to a run that had none
+
 
 class Patch(NamedTuple):
     where: str
@@ -30,7 +32,7 @@ def patched(context: Json, patches: list[Patch]) -> Json:
     context = dict(context)
     for patch in patches:
         name = patch.item
-        if name not in context and (name not in steps.INJECTED or patch.text is None or patch.find):
+        if name not in context and (name not in _ADDABLE or patch.text is None or patch.find):
             raise UsageError(f"{patch.where}: the context has no item {name!r}; it has {steps.spell_names(context)}")
         text = _new_text(patch, context.get(name, ""))
         if name in steps.INJECTED:
@@ -75,8 +77,9 @@ def _replacement(patch: Patch, context: Json, text: str) -> Any:
     if ":" in name:
         return old | {"text": text}
     if isinstance(old, str):
+        # One thing changes at a time, so what was injected stays.
         kept = [context[part] for part in steps.INJECTED if not patch.find and _host_of(context, part) == name]
-        return "\n\n".join([*kept, text])  # one thing changes at a time
+        return "\n\n".join([*kept, text] if name == "prompt" else [text, *kept])
     try:
         value = orjson.loads(text)
     except ValueError:
