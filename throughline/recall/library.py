@@ -144,10 +144,11 @@ class Library:
             self._audit("commitment.closed", [closed])
         return self._own.show(closed)
 
-    def notes(self, *labels: str, but_not: str = "", limit: int = NO_LIMIT) -> list[Memory]:
-        """Return the newest notes of this agent that have one of the labels, as they are stored."""
+    def notes(self, *labels: str, but_not: str = "", limit: int = NO_LIMIT, oldest: bool = False) -> list[Memory]:
+        """Return this agent's newest or oldest notes that have one of the labels, as they are stored."""
         wanted = Selection(self.view, without=frozenset([f"label:{but_not}"] if but_not else ())).with_any("type:note")
-        return self._own.store.latest(wanted.with_any(*(f"label:{label}" for label in labels)), limit)
+        wanted, store = wanted.with_any(*(f"label:{label}" for label in labels)), self._own.store
+        return list(islice(store.scan(wanted), limit)) if oldest else store.latest(wanted, limit)
 
     def everything(self, *, since: str | None = None) -> Iterator[Json]:
         return map(self._own.show, self._own.store.scan(self._selection((), since)._replace(view=self._own.view)))
