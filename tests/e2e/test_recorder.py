@@ -215,6 +215,17 @@ def test_a_replay_can_start_on_either_side_of_a_compaction(shop, replay):
     wait_until(lambda: runs(shop, "show", run["id"])["steps"][-1]["type"] == "session_end", "the session's end")
 
 
+def test_an_overflow_and_its_retry_are_one_run(shop):
+    key, overflow = "agent:desk:full", Reply(refusal="The maximum context length is exceeded: context_length_exceeded")
+    shop.chat(key, "Fill it.", "Filled.")
+    retry = shop.model.expect("There is room again.")
+    shop.chat(key, "Overfill it.", overflow)
+    shop.settle(retry)
+    run = recorded(shop, "Overfill it.")
+    assert run["checkpoints"] == ["start", "before-compaction", "retry", "after-compaction"]
+    assert numbered(run) == ["model", "model"] and run["reply"] == "There is room again."
+
+
 def test_a_providers_error_is_recorded(shop, replay):
     with pytest.raises(RuntimeError):
         shop.run_agent("agent:desk:broken", "Try this.", Reply(refusal="The model is retired."))

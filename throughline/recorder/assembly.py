@@ -141,9 +141,10 @@ class Assembly:
 
     def _on_agent_end(self, at: int, event: Json) -> None:
         calls = self._of_attempt("model")
-        error = event.get("error") or (calls and calls[-1].get("error")) or None
+        unexplained = None if event.get("success") else "stopped, with no reason given"
+        error = event.get("error") or (calls and calls[-1].get("error")) or unexplained
         self.in_attempt = False
-        self.run |= {"status": "ok" if event.get("success") and not error else "error", "error": error, "ended_at": at}
+        self.run |= {"status": "error" if error else "ok", "error": error, "ended_at": at}
         self._reconcile(messages.in_context(event.get("messages")))
 
     def _on_llm_output(self, at: int, event: Json) -> None:

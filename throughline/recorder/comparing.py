@@ -49,13 +49,16 @@ def compare(first: Json, second: Json) -> Json:
 
 def _steps(run: Json) -> Iterator[_Step]:
     texts: dict[int, str] = {}
+    checkpoint: Json = {}
     for _, step, context in steps.walk(run["steps"]):
-        if step["type"] == "model":
+        if step["type"] == "checkpoint":
+            checkpoint = step["context"]
+        elif step["type"] == "model":
             given = {}
             for name, value in context.items():
                 if name in steps.HOSTS:
                     given[name] = steps.own_text(context, name)
-                elif not name.startswith("step:"):  # those are compared as steps
+                elif name in checkpoint or not name.startswith("step:"):  # the others are compared as steps
                     given[name] = texts.get(id(value)) or texts.setdefault(id(value), steps.text_of(value))
             output = {"output": messages.spell(step["output"], thinking=False)} if "output" in step else {}
             yield _Step("model call", {"input": given, "output": output | _error(step)})

@@ -83,7 +83,8 @@ class Proxy:
         return last["output"]["text"], [(STAND_IN, ticket) for ticket in self._unreturned]
 
     def _take_live(self, answer: Json) -> None:
-        failure = {"role": "assistant", "stopReason": "error", "errorMessage": answer.get("error")}
+        cause = str(answer.get("error")).partition(". ")[0]  # OpenClaw's remedy would be for the scratch state
+        failure = {"role": "assistant", "stopReason": "error", "errorMessage": cause}
         self._due = self._player.take_live(answer.get("message") or failure)
 
     def _take_results(self, request: Json) -> None:
