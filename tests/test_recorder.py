@@ -156,6 +156,11 @@ def test_a_secret_is_masked_before_and_after_the_place_that_shows_it(cli, argume
     assert secret not in unpacked(cli) and last(cli)["reply"] == "I used [secret] there."
 
 
+def test_a_secret_stays_masked_after_a_compaction_has_dropped_its_label(cli):
+    record(Conversation().turn("password: Xk29-fig", "Noted.").compact("Use Xk29-fig.").turn("A", "B").turn("C", "D"))
+    assert "Xk29-fig" not in unpacked(cli) and item(cli, "message:1") == "Use [secret]."
+
+
 def test_a_secret_that_is_a_word_of_the_format_leaves_the_run_readable(cli):
     record(errand(arguments={"password": "checkpoint", "passphrase": "assistant"}))
     assert kinds(last(cli)) == ["checkpoint", "model", "tool", "model"]

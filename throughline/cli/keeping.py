@@ -1,6 +1,7 @@
 """forget, export, import and join."""
 
 import sys
+from collections.abc import Sequence
 from typing import IO, Any
 
 import click
@@ -36,30 +37,38 @@ def forget(workspace: str | None, agent_id: str | None, secrets: bool, yes: bool
     found = existing_workspace(settings, workspace, agent_id)
     forgetting, verb = Forgetting(found, settings), "masked" if secrets else "forgotten"
     if not yes:
-        preview = forgetting.scrub(apply=False) if secrets else forgetting.find(request).memories
+        preview, _, _, runs = forgetting.scrub(apply=False) if secrets else forgetting.find(request)
         shown = [to_json(memory, found.agent, whole=True) for memory in (preview if as_json else preview[-_PREVIEWED:])]
         if as_json:
-            say_json({"applied": False, "count": len(preview), "memories": shown})
+            say_json({"applied": False, "count": len(preview), "memories": shown, "runs": runs})
             return
         for memory in shown:
             say_memory(memory, found.zone(settings), found.agent)
         say(f"{len(preview)} would be {verb}" + f", the last {_PREVIEWED} of them shown" * (len(preview) > _PREVIEWED))
+        _say_runs(runs, f"would be {verb}")
         if not (sys.stdin.isatty() and click.confirm("This cannot be undone. Go ahead?", err=True)):
             warn(f"nothing was {verb}: add --yes to do it")
             return
     if secrets:
-        memories = forgetting.scrub(apply=True)
+        memories, _, _, runs = forgetting.scrub(apply=True)
         caveat = forgetting.leftovers(memories)
     else:
-        memories, _, caveat = forgetting.forget(request)
+        memories, _, caveat, runs = forgetting.forget(request)
     if caveat:
         warn(caveat)
     if found.manifest["store"] == "postgres":
         warn("the tables are rewritten, but the server's WAL and backups keep the text until they expire")
     if as_json:
-        say_json({"applied": True, "count": len(memories), "ids": [memory.id for memory in memories]})
+        say_json({"applied": True, "count": len(memories), "ids": [memory.id for memory in memories], "runs": runs})
     else:
         say(f"{len(memories)} {verb}")
+        _say_runs(runs, verb)
+
+
+def _say_runs(runs: Sequence[str], verb: str) -> None:
+    if runs:
+        listed = " ".join([*["…"] * (len(runs) > _PREVIEWED), *runs[-_PREVIEWED:]])
+        say(f"{len(runs)} recorded {'run' if len(runs) == 1 else 'runs'} {verb}: {listed}")
 
 
 @click.command()

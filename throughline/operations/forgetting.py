@@ -13,7 +13,7 @@ from throughline.distill.labelled import looks_random
 from throughline.distill.secrets import Masker, mask
 from throughline.errors import Busy, UsageError
 from throughline.files import locked
-from throughline.model import A_STRANGER, Memory
+from throughline.model import A_STRANGER, Address, Memory
 from throughline.pipeline import capture
 from throughline.pipeline.consolidate import file_inbox, sole_writer
 from throughline.pipeline.filing import subjects_of
@@ -23,6 +23,8 @@ from throughline.pipeline.reports import AgentReport
 from throughline.pipeline.roster import RosterFile
 from throughline.policy import load_policy
 from throughline.recall.readers import current_roster
+from throughline.recorder import erasing
+from throughline.recorder.archive import Archive
 from throughline.sources.installation import Installation
 from throughline.store import Selection, Store
 from throughline.workspace import Workspace
@@ -45,6 +47,7 @@ class Erasure(NamedTuple):
     memories: list[Memory]
     subjects: set[str]  # barred as a whole, up to now
     caveat: str = ""
+    runs: Sequence[str] = ()  # the ids of recorded runs
 
 
 class Forgetting:
@@ -52,6 +55,7 @@ class Forgetting:
         self._workspace, self._settings = workspace, settings
         workspace.check_key()
         self._native = NativeCopies(workspace)
+        self._recordings = Archive(workspace)
 
     def find(self, request: Request) -> Erasure:
         with self._store() as store:
@@ -61,6 +65,7 @@ class Forgetting:
         with self._native.locked(), self._store() as store:
             with store.transaction():  # from the search on, as other gateways may share the store
                 erasure = self._find(store, request)
+                erasing.erase(self._recordings, erasure.runs)  # first, while a second try would still find them
                 ids = {memory.id for memory in erasure.memories}
                 repeats = [occurrence.id for _, occurrence in store.occurrences(ids)]
                 store.add_tombstones(dict.fromkeys([*ids, *repeats, *erasure.subjects], times.now()))
@@ -79,10 +84,10 @@ class Forgetting:
 
         return Leftovers(self._workspace, erased).clear()
 
-    def scrub(self, *, apply: bool) -> list[Memory]:
-        """Mask what the present secret rules find in what is stored. Return the memories that change, masked."""
-        find = toolkit_for(self._settings.config_dir).secrets.find_in_reply
-        anywhere = Masker()
+    def scrub(self, *, apply: bool) -> Erasure:
+        """Mask what the present secret rules find in what is stored. Return what changes, the memories masked."""
+        finder = toolkit_for(self._settings.config_dir).secrets
+        find, anywhere = finder.find_in_reply, Masker()
         with self._store() as store:
             with store.transaction():
                 for memory in store.scan(_ALL):
@@ -91,12 +96,13 @@ class Forgetting:
                     (old, _masked(old, lambda text: anywhere(mask(text, find(text))))) for old in store.scan(_ALL)
                 )
                 changed = {old.id: new for old, new in masked if new != old}
+                runs = erasing.mask_again(self._recordings, finder, anywhere.secrets, apply=apply)
                 if apply:
                     store.replace(changed)
                     Chain(self._workspace).add("memory.masked", ids=sorted(changed))
             if apply:
                 store.tidy(erase=True)
-        return list(changed.values())
+        return Erasure(list(changed.values()), set(), runs=runs)
 
     @contextmanager
     def _store(self) -> Iterator[Store]:
@@ -154,18 +160,22 @@ class Forgetting:
             caveat = "OpenClaw did not record who wrote some turns of the main session: forget those with --matching"
         elif text and self._workspace.manifest.get("captured_since"):
             caveat = "history from before the first run was not searched: if you backfill it, forget this again"
-        return Erasure(list(found.values()), whole, caveat)
+        holds = (lambda said: text in folded(said)) if text else None
+        person_ids = [address.id for address in _spellings(request.person)] if request.person else []
+        times_said = chain(found.values(), (occurrence for _, occurrence in store.occurrences(found)))
+        of_runs = erasing.Conditions(prefixes, holds, conditions, person_ids)
+        return Erasure(
+            list(found.values()), whole, caveat, erasing.runs_to_erase(self._recordings, of_runs, times_said)
+        )
 
     def _subjects(self, store: Store, request: Request) -> list[set[str]]:
         hasher = self._workspace.hasher
         conditions = []
         if request.session is not None:
             wanted = request.session.strip()
-            sessions = {
-                m.origin.session
-                for m in store.scan(_ALL)
-                if len(wanted) >= _SHORTEST_ID and m.origin.session.startswith(wanted)
-            }
+            recorded = (header["session"] or "" for header in self._recordings.headers(lambda _: None))
+            known = chain((memory.origin.session for memory in store.scan(_ALL)), recorded)
+            sessions = {session for session in known if len(wanted) >= _SHORTEST_ID and session.startswith(wanted)}
             conditions.append({f"session:{session}" for session in (wanted, *(sessions if len(sessions) == 1 else ()))})
         if request.conversation is not None:
             if session_keys.split(request.conversation)[0] not in ("", self._workspace.agent):
@@ -201,6 +211,10 @@ class Forgetting:
             *(f"conversation:{c}" for c in (*chats, *tasks)),
             *(f"job:{job}" for job in tasks),
         }
+
+
+def _spellings(person: str) -> set[Address]:
+    return {addresses.qualified(person), addresses.recipient(person)}
 
 
 def _meets(memory: Memory, conditions: list[set[str]]) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING
 
 from throughline import times
@@ -35,6 +35,7 @@ def drain(workspace: Workspace, settings: Settings, *, wait: bool) -> int:
 def consolidate(workspace: Workspace, settings: Settings) -> dict[str, int]:
     """Waits for a drain that is under way, which would not do the rest of this work."""
     from throughline.pipeline import upkeep
+    from throughline.pipeline.recordings import RecordingsFolder
     from throughline.store.retrying import retried
 
     expired_before = times.parse_span(settings.retention) if settings.retention else 0
@@ -44,7 +45,9 @@ def consolidate(workspace: Workspace, settings: Settings) -> dict[str, int]:
             merged = upkeep.merge_repeats(store, CaptureState(workspace.file(STATE_FILE)).unfinished_sessions())
             return merged, upkeep.expire(store, expired_before)
 
-    with sole_writer(workspace, wait=True) as store:
+    with ExitStack() as stack:
+        stack.callback(RecordingsFolder(workspace).expire, settings)  # even if the store cannot be reached
+        store = stack.enter_context(sole_writer(workspace, wait=True))
         stored = file_inbox(workspace, store)
         # Recorded so that a backfill does not bring them back.
         workspace.record(expired_before=max(expired_before, workspace.manifest.get("expired_before", 0)))

@@ -39,6 +39,7 @@ class _Session:
         self.compaction: Json | None = None  # under way
         self.history: list[Json] | None = None  # before that compaction, where its hook tells it
         self.waiting: list[Json] = []
+        self.masker: RunMasker | None = None
 
 
 class Collector:
@@ -155,7 +156,7 @@ class Collector:
             self._save(old)
             self._runs.pop(old, None)
         installation = Installation.find(self._settings.state_dir)
-        masker = RunMasker(toolkit_for(self._settings.config_dir).secrets)
+        masker = session.masker = RunMasker(toolkit_for(self._settings.config_dir).secrets, session.masker)
         masker.learn_config(installation.config)
         agent = self._archive.workspace.agent
         assembly = Assembly(self._header(run_id, line), lambda *model: _configured(installation, agent, *model))

@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
@@ -30,32 +30,35 @@ class Conditions(NamedTuple):
     person_ids: Collection[str] = ()  # naming one of these is as good as having that person for a subject
 
 
-def runs_to_erase(archive: Archive, conditions: Conditions, erased: Sequence[Memory]) -> list[str]:
-    """Name the files of the runs that meet the conditions or hold an erased memory, and of their replays."""
-    search = _Search(conditions, erased)
-    found: dict[str, str] = {}
-    for name in reversed(archive.names()):  # oldest first, as a run is in the history of those after it
+def runs_to_erase(archive: Archive, conditions: Conditions, erased: Iterable[Memory]) -> list[str]:
+    """Return the ids of the runs that meet the conditions or hold an erased memory, and of their replays."""
+    if not (names := archive.names()):
+        return []
+    search = _Search(conditions, list(erased))
+    found: dict[str, None] = {}
+    for name in reversed(names):  # oldest first, as a run is in the history of those after it
         try:
             with suppress(FileNotFoundError):
                 run = archive.load(name)
                 if search.takes(run) or run.get("replay_of") in found:
-                    found[run["id"]] = name
+                    found[id_in(name)] = None
         except UnreadableRun:
-            found[id_in(name)] = name
-    return list(found.values())
+            found[id_in(name)] = None
+    return list(found)
 
 
-def erase(archive: Archive, names: list[str]) -> None:
+def erase(archive: Archive, ids: Collection[str]) -> None:
     if os.path.isdir(archive.path):
         with archive.changing():
             archive.sweep()
-            for name in names:
-                with suppress(FileNotFoundError):
+            wanted = set(ids)
+            for name in archive.names():
+                if id_in(name) in wanted:
                     os.remove(archive.file(name))
 
 
 def mask_again(archive: Archive, finder: SecretFinder, known: Collection[str], *, apply: bool) -> list[str]:
-    """Name the files in which the present rules, or the secrets `known` from elsewhere, find something to mask."""
+    """Return the runs in which the present rules, or the secrets `known` from elsewhere, find something to mask."""
     changed = []
     for name in archive.names():
         masker = RunMasker(finder)
@@ -64,12 +67,12 @@ def mask_again(archive: Archive, finder: SecretFinder, known: Collection[str], *
             try:
                 run = archive.load(name)
             except UnreadableRun:
-                changed.append(name)
+                changed.append(id_in(name))
                 if apply:
                     os.remove(archive.file(name))
                 continue
             if (masked := masker(run)) != run:
-                changed.append(name)
+                changed.append(id_in(name))
                 if apply:
                     write_whole(archive.file(name), encode(masked))
     return changed
@@ -83,10 +86,11 @@ class _Search:
         for memory in erased:
             if session := memory.origin.session:
                 self._said_at[session] = min(memory.at, self._said_at.get(session, memory.at))
-        letters = {memory.text: _letters(memory.text)[:_LONGEST_QUOTE] for memory in erased}
+        letters = {memory.text: _letters(memory.text)[:_LONGEST_QUOTE] for memory in erased if memory.text}
         long = [found for found in letters.values() if len(found) >= _SHORTEST_QUOTE]
-        # A short text is everywhere by chance, so it counts only in the quotes that recall puts around it.
-        short = [orjson.dumps(text).decode() for text, found in letters.items() if len(found) < _SHORTEST_QUOTE]
+        # A short text is everywhere by chance, so it counts only as recall quotes it, or as a note's argument.
+        brief = [text for text, found in letters.items() if len(found) < _SHORTEST_QUOTE]
+        short = [form for text in brief for form in (orjson.dumps(text).decode(), f"text: {text}")]
         self._long, self._short = (AhoCorasick(needles) if needles else None for needles in (long, short))
         named = "|".join(re.escape(one) for one in conditions.person_ids if one)
         self._person = re.compile(rf"(?i)(?<![^\W_])(?:{named})(?![^\W_])") if named else None

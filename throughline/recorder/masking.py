@@ -20,9 +20,10 @@ _ESCAPED = {"n": "\n", "r": "\r", "t": "\t", '"': '"'}
 
 
 class RunMasker:
-    def __init__(self, finder: SecretFinder) -> None:
+    def __init__(self, finder: SecretFinder, earlier: "RunMasker | None" = None) -> None:
+        """`earlier` is that of the session's last run, whose secrets may outlive their labels in a summary."""
         self._finder = finder
-        self._mask = Masker()
+        self._mask: Masker = earlier._mask if earlier else Masker()
         self._searched: set[int] = set()
 
     def learn_config(self, config: Json) -> None:
