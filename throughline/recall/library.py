@@ -30,6 +30,7 @@ class Library:
         """With no identity, the reader is the operator."""
         self.zone = workspace.zone(settings)
         self._stores = stores or OpenStores()
+        self._reranks = stores is None  # a resident process lends its stores, and no turn may wait for a reranker
         self._caller: Caller | None = None
         self._visit: tuple[int | None, frozenset[str]] = (None, frozenset())
         views = [(workspace, access.EVERYTHING)]
@@ -59,6 +60,7 @@ class Library:
     def resume(self, session_key: str, last_spoke: int | None) -> None:
         """Place the operator in a session of another host, so that `recent` tells what is news there."""
         place = session_keys.place_of(session_key, "", self.workspace.hasher)
+        self._reranks = False
         self._visit = (last_spoke, frozenset([access.history_label(place.kind, place.conversation)]))
 
     def count(self) -> int:
@@ -87,7 +89,10 @@ class Library:
         if not query.strip():
             return self._newest([wanted] * len(self._shelves), limit) if types or labels else []
         now = times.to_local(times.now(), self.zone)
-        found = [shelf.search(query, wanted._replace(view=shelf.view), limit, now) for shelf in self._shelves]
+        found = [
+            shelf.search(query, wanted._replace(view=shelf.view), limit, now, rerank=self._reranks)
+            for shelf in self._shelves
+        ]
         return [shown for _, shown in islice(merge(*found, key=lambda hit: -hit[0]), limit)]
 
     def actions(

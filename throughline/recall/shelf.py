@@ -1,10 +1,14 @@
 """One agent's store, through one view."""
 
+from __future__ import annotations
+
 import os
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from throughline import access
 from throughline.model import Json, Memory, View
+from throughline.recall.query import parse
 from throughline.recall.search import Meaning, search
 from throughline.recall.showing import to_json
 from throughline.semantic import require_libraries
@@ -12,6 +16,9 @@ from throughline.store import Selection, Store, open_store
 from throughline.store.numbering import TURN_SHIFT
 from throughline.store.terms import labels_of
 from throughline.workspace import Workspace
+
+if TYPE_CHECKING:
+    from throughline.semantic.meanings import Meanings
 
 _MAX_ACTIONS = 5  # shown with a line
 
@@ -21,7 +28,7 @@ class OpenStores:
 
     def __init__(self) -> None:
         self._stores: dict[str, tuple[int, Store]] = {}
-        self._meanings: dict[tuple[Store, str], Meaning] = {}
+        self._meanings: dict[tuple[Store, str], Meanings] = {}
 
     def store(self, workspace: Workspace) -> Store:
         path = workspace.store_path
@@ -33,12 +40,12 @@ class OpenStores:
             self._stores[path] = (_inode(path), store)
         return self._stores[path][1]
 
-    def meaning(self, store: Store, model: str) -> Meaning:
+    def meanings(self, store: Store, model: str) -> Meanings:
         if (store, model) not in self._meanings:
             require_libraries()
-            from throughline.semantic.vectors import VectorIndex
+            from throughline.semantic.meanings import Meanings
 
-            self._meanings[store, model] = VectorIndex(store, model)
+            self._meanings[store, model] = Meanings(store, model)
         return self._meanings[store, model]
 
     def close(self) -> None:
@@ -62,9 +69,11 @@ class Shelf:
     def count(self) -> int:
         return len(self.store.postings((), Selection(self.view))) if self.view.each_of else self.store.size()[0]
 
-    def search(self, query: str, selection: Selection, limit: int, now: datetime) -> list[tuple[float, Json]]:
+    def search(
+        self, query: str, selection: Selection, limit: int, now: datetime, *, rerank: bool
+    ) -> list[tuple[float, Json]]:
         """Each line comes with the calls that led to it."""
-        hits = search(self.store, query, selection, limit, now, self._meaning)
+        hits = search(self.store, query, selection, limit, now, self._meaning(query, now, rerank))
         calls: dict[int, list[Memory]] = {hit.number >> TURN_SHIFT: [] for hit in hits if hit.number}
         for place, action in self.store.actions_in(calls).items() if calls else ():
             calls[place >> TURN_SHIFT].append(action)
@@ -77,9 +86,12 @@ class Shelf:
             found.append((score, shown))
         return found
 
-    @property
-    def _meaning(self) -> Meaning | None:
-        return self._stores.meaning(self.store, self._model) if self._model else None
+    def _meaning(self, query: str, now: datetime, rerank: bool) -> Meaning | None:
+        """A reranker does not know when a line was said, so it would undo the order that a named time gives."""
+        if not self._model:
+            return None
+        meanings = self._stores.meanings(self.store, self._model)
+        return meanings.reranked if rerank and not parse(query, now).period else meanings.vectors
 
 
 def _inode(path: str) -> int:

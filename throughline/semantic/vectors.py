@@ -44,6 +44,11 @@ class Likeness:
         close = np.flatnonzero(self._cosines >= (_CLOSE_WITH_NO_SHARED_WORD if alone else _CLOSE))
         return list(map(int, self._numbers[close[np.argsort(-self._cosines[close])[:limit]]]))
 
+    def in_turn_before(self, number: int) -> list[int]:
+        turn = number >> TURN_SHIFT
+        start, end = np.searchsorted(self._numbers, [(turn - 1) << TURN_SHIFT, turn << TURN_SHIFT])
+        return list(map(int, self._numbers[start:end]))
+
     def add_to(self, scores: dict[int, float]) -> None:
         if not len(self._numbers):
             return
