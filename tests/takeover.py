@@ -16,7 +16,7 @@ from throughline.host import plugins, wiring
 
 HERE = Path(__file__).parent
 ACTIVATION = ["import", "freeze", "switch", "restart", "guard"]
-RESTORE = ["evidence", "files", "baseline", "additions", "settings", "release", "restart", "receipt"]
+RESTORE = ["evidence", "files", "baseline", "additions", "settings", "restart", "release", "receipt"]
 FILES = {
     "MEMORY.md": "\ufeff# Home\r\n\r\n- The boiler is serviced by Okafor Heating.\r\n- The gate code hint is the dog.",
     "memory/2019-03-04.md": "Signed the lease on the Harbour Street flat.\n",

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.states import ADA, BEN, GROUP, OWNER, State
+from throughline import open_memory
 from throughline.adapters.bridge import Bridge
 from throughline.config import load_settings
 from throughline.host import plugins
@@ -65,6 +66,24 @@ def test_standing_facts_stay_within_their_budget_and_keep_the_newest_notes(ask, 
     monkeypatch.setenv("THROUGHLINE_STANDING_BUDGET", "600")
     facts = [line for line in prompt(ask, OWNER).splitlines() if line.endswith('"')]
     assert len("\n".join(facts)) <= 600 and "Okafor" in facts[0] and "number 29" in facts[-1]
+
+
+def test_the_top_of_memory_md_and_the_owners_old_notes_are_not_crowded_out(ask, site):
+    site.control("restore")
+    site.write("MEMORY.md", "".join(f"- Fact {number}.\n" for number in range(900)))
+    site.control("activate")
+    store(ask, OWNER, "I am allergic to penicillin.")
+    with open_memory(sender=f"telegram:{ADA}") as adas:
+        adas.remember_all([f"Remark {number}." for number in range(500)])
+    assert all(text in prompt(ask, OWNER) for text in ('"Fact 0."', '"Fact 899."', "penicillin"))
+
+
+def test_after_a_restore_memory_md_decides_what_stands(ask, site):
+    store(ask, OWNER, "The boat is called Heron.")
+    site.control("restore")
+    site.write("MEMORY.md", (site.folder / "MEMORY.md").read_bytes().replace(b"Heron", b"Egret"))
+    site.control("activate")
+    assert "Egret" in prompt(ask, OWNER) and "Heron" not in prompt(ask, OWNER)
 
 
 def test_get_reads_lines_of_a_frozen_file_for_the_owner_alone(ask):

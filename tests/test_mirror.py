@@ -58,6 +58,27 @@ def test_markdown_as_people_save_it_has_the_right_line_ranges(site, saved, linke
     assert {query: cited(site, query)[0] for query in LINES} == {q: ("memory/garden.md", n) for q, n in LINES.items()}
 
 
+def test_a_passage_keeps_everything_that_it_stands_under():
+    people = "".join(f"# {name}\n## Health\n### Allergies\n- peanuts\n" for name in ("Alice", "Bob"))
+    rest = "\nBoiler\n======\n| Part | Due |\n|---|---|\n| valve | May |\n\nAsk first.\n\n# Alone\n"
+    assert [passage.text for passage in passages_of(f"---\ntags: home\n---\n{people}{rest}")] == [
+        "tags: home",
+        "Alice: Health: Allergies: peanuts",
+        "Bob: Health: Allergies: peanuts",
+        "Boiler: | Part | Due |: | valve | May |",
+        "Boiler: Ask first.",
+        "Alone",
+    ]
+
+
+def test_a_repeated_line_is_found_at_each_place_and_forgotten_at_all(site):
+    site.write("memory/log.md", "- Fed the axolotl.\n- Other.\n- Fed the axolotl.\n")
+    site.activate()
+    assert sorted(lines for _, lines in cited(site, "axolotl")) == [[1, 1], [3, 3]]
+    site.cli("forget", site.cli.json("recall", "axolotl")[0]["id"], "--yes")
+    assert b"axolotl" not in site.cli.stored_bytes() and site.failing() == set()
+
+
 def test_a_file_of_ten_megabytes_has_the_right_line_ranges(site):
     lines = [f"- Entry e{number}x holds {'ordinary words ' * 12}" for number in range(52_000)]
     site.write("memory/huge.md", "\n".join(lines))
@@ -66,7 +87,9 @@ def test_a_file_of_ten_megabytes_has_the_right_line_ranges(site):
     assert cited(site, "e51234x") == [("memory/huge.md", [51_235, 51_235])]
 
 
-fragments = st.sampled_from(["# ", "### ", "- ", "  ", "```", "\n", "\r\n", "\n\n", "| ", "word ", "x" * 500, "語。"])
+fragments = st.sampled_from(
+    ["# ", "### ", "- ", "  ", "```", "\n", "\r\n", "\n\n", "| ", "word ", "\n---\n", "\n|-|\n", "x" * 500, "語。"]
+)
 
 
 @given(st.lists(fragments | st.integers(0, 9999).map(" w{} ".format), max_size=60).map("".join))
@@ -77,7 +100,7 @@ def test_no_word_is_lost_and_each_passage_lies_in_its_lines(text):
     assert all(word in joined or word in pieces for word in re.findall(r"w\d+", text))
     for passage in passages:
         body = text[passage.start : passage.end].replace("\r\n", "\n")
-        assert body in "\n".join(lines[passage.first_line - 1 : passage.last_line]) and len(passage.text) < 1200
+        assert body in "\n".join(lines[passage.first_line - 1 : passage.last_line]) and len(passage.text) < 1800
     assert without(text, passages).count("\n") == text.count("\n")
 
 

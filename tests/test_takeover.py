@@ -45,7 +45,7 @@ def test_only_the_owners_memories_of_the_active_period_are_added(site):
     site.cli("remember", "Ada wants refunds approved.", *AS_ADA)
     site.cli("remember", "Ada said this in the group.", *group, *AS_ADA)
     site.cli("commitments", "add", "Renew the passport.", "--due", "2031-05-01")
-    site.control("restore")
+    assert site.control("restore")["receipt"]["agents"]["main"]["left_in_store"] == 2
     before, _, block = (site.folder / "MEMORY.md").read_bytes().decode().partition("\r\n<!-- throughline additions")
     assert before == FILES["MEMORY.md"] and block.count("<!-- /throughline additions -->") == 1
     assert [line for line in block.split("\r\n") if line.startswith("- ")] == [
@@ -54,7 +54,7 @@ def test_only_the_owners_memories_of_the_active_period_are_added(site):
         "- To do by 2031-05-01: Renew the passport.",
     ]
     site.control("activate")
-    assert len(site.cli.recall("walnuts")) == 1 and site.cli.recall("refunds", *AS_ADA)
+    assert site.cli.recall("walnuts") and site.cli.recall("refunds", *AS_ADA)
 
 
 def test_restore_keeps_the_users_unrelated_later_changes(site):
@@ -135,6 +135,14 @@ REFUSALS = {
     "keeps the files of main": lambda site: site.gateway(agents=[{"id": "main", "workspace": "/srv/other"}]),
     "upgrade it": lambda site: site.gateway(version="2026.2.1"),
     "audit_chain": lambda site: (site.workspace / "audit/log.jsonl").write_text(""),
+    "session.dmScope": lambda site: site.state.configure(site.config | {"session": {}}),
+    "setup --owner": lambda site: site.state.configure(site.config | {"commands": {}}),
+    "hooks.internal.entries": lambda site: site.state.configure(
+        site.config | {"hooks": {"internal": {"enabled": True}}}
+    ),
+    "share the files": lambda site: site.state.configure(
+        site.config | {"agents": {"list": [{"id": name, "workspace": str(site.folder)} for name in ("main", "twin")]}}
+    ),
     "not set up": lambda site: site.state.configure(site.config | {"plugins": {}}),
     "memory-lancedb has the memory slot": lambda site: site.state.configure(
         site.config | {"plugins": site.config["plugins"] | {"slots": {"memory": "memory-lancedb"}}}
@@ -149,7 +157,7 @@ def test_the_provider_changes_only_if_every_check_passes(site, cause):
     before = snapshot(site.state.path)
     assert cause in site.cli("control", "activate", code=1).stderr
     assert snapshot(site.state.path) == before and site.control("status")["mode"] == "shadow"
-    assert site.cli.recall("boiler") == []
+    assert site.cli.recall("boiler", "--agent-id", "main") == []
 
 
 def test_a_gateway_that_does_not_come_back_with_the_slot_is_rolled_back(site, monkeypatch):
@@ -214,6 +222,29 @@ def test_a_note_that_an_earlier_restore_exported_is_forgotten_in_both_places(sit
     assert b"marzipan" not in site.cli.stored_bytes() + (site.folder / "MEMORY.md").read_bytes()
 
 
+def test_a_lost_copy_is_mended_from_the_original_if_that_is_back(site):
+    site.activate()
+    site.copy_of("MEMORY.md").unlink()
+    site.write("MEMORY.md", FILES["MEMORY.md"])
+    (site.workspace / MIRROR).write_bytes(b"rot" * 2000)
+    (site.folder / "memory").rename(site.folder / "aside")
+    site.write("memory", "A file where the folder was.")
+    assert site.control("restore")["receipt"]["agents"]["main"]["skipped"] == []
+    assert all((site.folder / path).read_bytes() == text.encode() for path, text in FILES.items())
+    assert b"A file where the folder was." in snapshot(site.workspace / "control/evidence").values()
+
+
+def test_the_files_go_back_to_where_the_workspace_is_now(site):
+    files, moved = tree(site.folder), site.cli.home / "moved"
+    site.activate()
+    shutil.copytree(site.folder, moved)
+    site.state.configure(site.config | {"agents": {"defaults": {"workspace": str(moved)}}})
+    assert str(moved) in site.cli("control", "restore", code=1).stderr and site.failing() == {"restore_readiness"}
+    shutil.rmtree(site.folder)
+    site.control("restore")
+    assert tree(moved) == files and not site.folder.exists() and site.failing() == set()
+
+
 def moments(steps):
     return [f"{when}:{step}" for step in steps for when in ("before", "after")]
 
@@ -247,7 +278,11 @@ def test_a_killed_restore_is_finished_by_the_next(site, moment):
     site.write("memory/stray.md", "Written past the guard.")
     assert killed(moment, "control", "restore")
     assert "control restore" in site.cli("control", "activate", code=1).stderr
-    assert site.control("restore")["receipt"]["agents"]["main"]["divergent"] == ["memory/stray.md"]
+    late = moment not in ("after:release", "before:receipt", "after:receipt")  # the files are thawed by then
+    site.cli("remember", "Stored during the restore.")
+    receipt = site.control("restore")["receipt"]["agents"]["main"]
+    assert receipt["divergent"] == ["memory/stray.md"] and len(receipt["additions"]) == 2 + late
+    assert (site.folder / "MEMORY.md").read_text().count("Stored during the restore.") == late
     assert_restored(site, files, config)
     assert (site.folder / "MEMORY.md").read_text().count("Stored while active.") == 1
     assert site.evidence() == [b"Written past the guard."]

@@ -2,14 +2,13 @@
 
 import os
 import re
-import stat
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from throughline.errors import ThroughlineError, from_os_error
 from throughline.files import read_bytes
+from throughline.their_files import write_theirs
 
 BEGIN, END = b"<!-- throughline:begin -->", b"<!-- throughline:end -->"
 
@@ -67,7 +66,7 @@ def _sync_file(path: str, opening: bytes, body: str | None, dry_run: bool) -> st
         if body is None and new.replace(b"\r\n", b"\n") == opening and not os.path.islink(path):
             os.remove(real)
         else:
-            _save(real, new)
+            write_theirs(real, new, new_mode=0o666)
     return "removed" if body is None else "updated" if exists else "created"
 
 
@@ -111,27 +110,3 @@ def _without(text: bytes, span: tuple[int, int] | None) -> bytes:
     if before.endswith(b"\n" + ending):
         before = before.removesuffix(ending)
     return before + after.removeprefix(ending)
-
-
-def _save(path: str, data: bytes) -> None:
-    """Replace the file in one step, with its mode and, where that is allowed, its owner."""
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    old = os.stat(path) if os.path.exists(path) else None
-    if old and old.st_nlink > 1:  # replacing it would part it from its other names
-        with open(path, "wb") as file:
-            file.write(data)
-        return
-    partial = f"{path}.{os.urandom(4).hex()}.partial"
-    try:
-        with open(partial, "xb") as file:
-            if old:
-                with suppress(PermissionError):
-                    os.fchown(file.fileno(), old.st_uid, old.st_gid)
-                os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, path)
-    finally:
-        with suppress(FileNotFoundError):
-            os.remove(partial)

@@ -12,6 +12,7 @@ from throughline.config import load_settings
 from throughline.control import activation, checks, gateway, restoration, status
 from throughline.control.freezing import EVIDENCE
 from throughline.control.plane import Plane
+from throughline.errors import UsageError
 from throughline.model import Json
 from throughline.operations.takeover import plane_for, workspaces_of
 
@@ -73,6 +74,8 @@ def activate(dry_run: bool, yes: bool, as_json: bool, **given: Any) -> None:
     """Freeze the native files of every agent, and give Throughline the memory slot."""
     plane = _plane(**given)
     plane.require_installed()
+    if given["agent_id"] and len(plane.installation.agents()) > 1:
+        raise UsageError("OpenClaw has one memory slot for all its agents: leave out --agent-id")
     plan = activation.plan(plane)
     for line in () if as_json else plan:
         say(f"- {line}")
@@ -126,7 +129,7 @@ def uninstall(as_json: bool, **given: Any) -> None:
 
 
 def _plane(workspace: str | None, agent_id: str | None, program: str | None, **flags: Any) -> Plane:
-    return plane_for(load_settings(**flags), workspace, program)
+    return plane_for(load_settings(**flags), workspace, agent_id, program)
 
 
 def _say_status(plane: Plane, as_json: bool) -> None:
@@ -144,6 +147,8 @@ def _say_status(plane: Plane, as_json: bool) -> None:
 def _say_receipt(plane: Plane, receipt: Json) -> None:
     for agent, found in receipt["agents"].items():
         say(f"[{agent}] {found.get('files', 0)} files restored, {len(found.get('additions', ()))} additions")
+        if found.get("left_in_store"):
+            say(f"[{agent}] {found['left_in_store']} notes are not the owner's, and stay in Throughline alone")
         _say_kept(plane, agent, found["divergent"])
         for path in found["skipped"]:
             say(f"[{agent}] not restored: {path}; its passages are among the additions")

@@ -147,7 +147,7 @@ def _say_status(status: Json) -> None:
 
 
 def _needs_an_owner(settings: Settings, installation: Installation) -> bool:
-    from throughline.operations.doctor import standing_of
+    from throughline.recall.readers import standing_of
 
     for agent in installation.agents():
         workspace = workspace_for(settings, None, agent, installation.state_dir, create=False)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import NoReturn
 
 from throughline import times
-from throughline.control import adoption, checks, freezing, gateway, slot
+from throughline.control import adoption, checks, freezing, gateway, obstacles, slot
 from throughline.control.plane import Plane, require_whole
 from throughline.control.restoration import Restoration
 from throughline.errors import ThroughlineError
@@ -26,8 +26,11 @@ def plan(plane: Plane) -> list[str]:
     lines += [
         "turn off memory-core, with its search by embeddings, its `intent` tool and the `openclaw memory` command",
         "turn off dreaming, and its nightly job",
+        "stop searching USER.md, which OpenClaw still injects, and DREAMS.md",
+        "stop loading the last two daily files on /new; recent notes come as news, and older ones by search",
+        "have OpenClaw write its config, which drops its comments; a copy is saved",
     ]
-    if wiring.value_at(installation.config, slot.SESSION_HOOK) is not None:
+    if slot.can_stop_session_hook(installation.config):
         lines.append("turn off the session-memory hook, which copies the end of a session into memory/")
     if slot.has_extra_paths(installation):
         lines.append("stop searching the files under extraPaths, which are left where they are")
@@ -84,12 +87,12 @@ class _Activation:
         plane = self._plane
         for shadow in plane.shadows.values():
             if shadow.is_frozen:
+                shadow.snapshot.mend()
                 require_whole(shadow)
             yield from shadow.follow(plane.folder_of(shadow), thorough=True).problems
         if not self._has_begun:
             plane.save_settings()
-        if (holder := slot.holder(plane.installation.config)) not in (slot.NATIVE_PLUGIN, slot.PLUGIN, "none"):
-            yield f"{holder} has the memory slot, and what it holds is not mirrored: go back to memory-core first"
+        yield from obstacles.in_config(plane)
         if wiring.mode_of(plane.installation) != "plugin":
             yield "the plugin is not set up: run `throughline setup`, and restart the gateway"
             return
@@ -105,10 +108,7 @@ class _Activation:
         if self._has_begun and gateway.settled(openclaw) == gateway.DOWN:
             yield "the gateway does not answer: start it, or go back with `throughline control restore`"
             return
-        for agent, folder in gateway.folders(openclaw).items():
-            ours = shadows[agent].snapshot.folder if agent in shadows else folder
-            if os.path.realpath(ours) != os.path.realpath(folder):
-                yield f"the gateway keeps the files of {agent} in {folder}, not {ours}: set that agent's `workspace`"
+        yield from obstacles.in_gateway(self._plane) if self._has_begun else ()
         if missing := _RECALL_TOOLS - gateway.tools_of(openclaw, next(iter(shadows))):
             yield f"the gateway lacks the tools {', '.join(sorted(missing))}: run `throughline doctor`"
         if unregistered := gateway.missing_in_trial(openclaw):

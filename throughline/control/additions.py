@@ -1,7 +1,6 @@
 """Hand what the owner stored in the active period to native memory, as one block at the end of MEMORY.md."""
 
 import os
-import stat
 from collections.abc import Collection
 
 from throughline import times
@@ -12,11 +11,13 @@ from throughline.control.mirror import NATIVE, is_mirrored
 from throughline.control.ownership import owners_own
 from throughline.control.passages import passages_of
 from throughline.control.shadow import Shadow
-from throughline.files import read_bytes, write_whole
-from throughline.model import Memory
+from throughline.files import read_bytes
+from throughline.model import Json, Memory
 from throughline.store import Selection
+from throughline.their_files import write_theirs
 
 HEADING = "Added while Throughline held the memory"
+_CLOSING = b"<!-- /throughline additions -->"
 
 
 def as_mirrored(memory: Memory) -> set[str]:
@@ -24,30 +25,37 @@ def as_mirrored(memory: Memory) -> set[str]:
     return {passage.text for passage in passages_of(f"# {HEADING}\n{_line(memory)}")}
 
 
-def export(shadow: Shadow, folder: str, settings: Settings, since: int, lost: Collection[str]) -> list[str]:
-    """Return the ids in the block, which is written only once. It also has the passages of the `lost` files."""
-    is_owners = owners_own(shadow.workspace, settings)
+def export(shadow: Shadow, folder: str, settings: Settings, since: int, lost: Collection[str]) -> Json:
+    """Add to the block whatever it lacks, the passages of the `lost` files too.
+
+    Return the ids that it now holds, and the number of notes that are other people's and so stay out.
+    """
+    is_owners, whole = owners_own(shadow.workspace, settings), shadow.snapshot.damaged
     with shadow.store() as store:
-        asked_for = store.scan(Selection(EVERYTHING, since=since).with_any("type:note", "is:open"))
-        memories = sorted((one for one in asked_for if _belongs(one) and is_owners(one)), key=lambda one: one.at)
-        native_notes = store.scan(Selection(EVERYTHING).with_any(f"label:{NATIVE}")) if lost else ()
-        whole = shadow.snapshot.damaged
-        memories += [
-            one for one in native_notes if is_mirrored(one) and (whole or (one.detail or {})["source"] in lost)
-        ]
-    # The name on disk may be in lower case.
-    name = min((path for path in native.listing(folder) if path.lower() == "memory.md"), default=native.MAIN_FILE)
-    path = os.path.realpath(os.path.join(folder, name))
+        asked_for = list(
+            filter(_belongs, store.scan(Selection(EVERYTHING, since=since).with_any("type:note", "is:open")))
+        )
+        memories = sorted(filter(is_owners, asked_for), key=lambda one: one.at)
+        others = len(asked_for) - len(memories)
+        mirrored = filter(is_mirrored, store.scan(Selection(EVERYTHING).with_any(f"label:{NATIVE}")) if lost else ())
+        memories += [one for one in mirrored if whole or (one.detail or {})["source"] in lost]
+    path = os.path.join(folder, native.MAIN_FILE)
     before = read_bytes(path) if os.path.exists(path) else b""
-    opening = f"<!-- throughline additions of {shadow.agent} since {times.to_iso(since)} -->"
-    if memories and opening.encode() not in before:
-        lines = [opening, f"# {HEADING}", "", *map(_line, memories), "<!-- /throughline additions -->", ""]
-        ending = "\r\n" if b"\r\n" in before else "\n"
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        mode = stat.S_IMODE(os.stat(path).st_mode) if before else 0o600
-        write_whole(path, before + ending.join([""] * bool(before) + lines).encode())
-        os.chmod(path, mode)
-    return [memory.id for memory in memories]
+    opening = f"<!-- throughline additions of {shadow.agent} since {times.to_iso(since)} -->".encode()
+    if (after := _extended(before, opening, [_line(memory).encode() for memory in memories])) != before:
+        write_theirs(path, after)
+    return {"additions": [memory.id for memory in memories], "left_in_store": others}
+
+
+def _extended(text: bytes, opening: bytes, lines: list[bytes]) -> bytes:
+    ending = b"\r\n" if b"\r\n" in text else b"\n"
+    if opening not in text:
+        block = [opening, f"# {HEADING}".encode(), b"", *lines, _CLOSING, b""]
+        return text + ending.join([b""] * bool(text) + block) if lines else text
+    head, _, rest = text.partition(opening)
+    inside, closing, tail = rest.partition(_CLOSING)
+    present = set(inside.splitlines())
+    return head + opening + inside + b"".join(line + ending for line in lines if line not in present) + closing + tail
 
 
 def _belongs(memory: Memory) -> bool:

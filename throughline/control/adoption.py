@@ -1,7 +1,8 @@
 """Put the mirror's notes into the agent's own store while Throughline has the slot, and take them out afterwards."""
 
+from collections.abc import Collection
+
 from throughline.access import EVERYTHING
-from throughline.control.additions import as_mirrored
 from throughline.control.mirror import NATIVE, is_mirrored
 from throughline.control.shadow import Shadow
 from throughline.model import Memory
@@ -15,11 +16,8 @@ def adopted(store: Store) -> dict[str, Memory]:
 
 
 def due(shadow: Shadow, store: Store) -> dict[str, Memory]:
-    """What an earlier restore added to MEMORY.md is in the store already, with its real author."""
-    asked_for = store.scan(Selection(EVERYTHING).with_any("type:note", "is:promised"))
-    held = {text for memory in asked_for if not is_mirrored(memory) for text in as_mirrored(memory)}
     with shadow.mirror() as mirror:
-        notes = {note.id: note for note in mirror.notes() if note.text not in held}
+        notes = {note.id: note for note in mirror.notes()}
     forgotten = store.retired(notes)
     return {name: note for name, note in notes.items() if name not in forgotten}
 
@@ -33,6 +31,10 @@ def adopt(shadow: Shadow) -> None:
             shadow.chain.add("native.adopted", snapshot=shadow.snapshot.digest, ids=[note.id for note in new])
 
 
-def release(shadow: Shadow) -> None:
+def release(shadow: Shadow, exported: Collection[str] = ()) -> None:
+    """From now on MEMORY.md decides whether what was exported to it still stands."""
     with shadow.store() as store, store.transaction():
         store.remove(adopted(store))
+        store.replace(
+            {one.id: one._replace(detail=(one.detail or {}) | {"exported": True}) for one in store.get(exported)}
+        )

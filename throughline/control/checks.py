@@ -1,7 +1,6 @@
 """The named checks of `control verify`. They only measure, and their evidence holds nothing that time alone changes."""
 
 import os
-import re
 import subprocess
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
@@ -10,7 +9,7 @@ from typing import NamedTuple
 
 from throughline import times
 from throughline.audit import Link
-from throughline.control import adoption, freezing, gateway, mirror, native, slot
+from throughline.control import adoption, freezing, gateway, mirror, native, obstacles, slot
 from throughline.control.plane import SAVED_CONFIG, Plane
 from throughline.control.shadow import Shadow
 from throughline.control.snapshot import digest_of
@@ -72,9 +71,8 @@ def unreadable_settings(plane: Plane) -> str | None:
 
 
 def _host_version(plane: Plane, evidence: Json) -> Iterator[str]:
-    found = re.search(r"(\d{4})\.(\d+)\.\d+", plane.openclaw.run("--version"))
-    evidence["version"] = found and found[0]
-    if not found or (int(found[1]), int(found[2])) < OLDEST_HOST:
+    evidence["version"] = found = plane.openclaw.version()
+    if not found or tuple(map(int, found.split(".")[:2])) < OLDEST_HOST:
         yield f"OpenClaw is {evidence['version'] or 'of an unknown release'}: upgrade it to 2026.7 or later"
 
 
@@ -133,6 +131,7 @@ def _active_configuration(plane: Plane, evidence: Json) -> Iterator[str]:
     if plane.journal.unfinished:
         yield plane.journal.unfinished
         return
+    yield from obstacles.in_config(plane)
     if changes := slot.to_activate(installation.config, plane.plugin_folder):
         yield f"OpenClaw's config has lost {', '.join(change.name for change in changes)}: {_REACTIVATE}"
     if lacking := [
@@ -179,6 +178,8 @@ def _restore_readiness(plane: Plane, evidence: Json) -> Iterator[str]:
     for shadow in plane.shadows.values():
         if faults := shadow.snapshot.faults():
             yield f"{_some(faults.values())}, so it cannot be restored"
+        if moved := plane.why_misplaced(shadow):
+            yield moved
         folder = plane.folder_of(shadow)
         if shadow.snapshot.files and not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
             yield f"{folder} is missing or not writable: create it, or give it to this user"
@@ -197,6 +198,8 @@ def _gateway_health(plane: Plane, evidence: Json) -> Iterator[str]:
         yield "the gateway does not answer: start it, and see `openclaw gateway status`"
     elif found != expected:
         yield f"the running gateway has {found} memory, not {expected}: run `openclaw gateway restart`"
+    else:
+        yield from obstacles.in_gateway(plane)
 
 
 _CHECKS: tuple[Check, ...] = (

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from throughline.control import additions, adoption, freezing, passages
-from throughline.control.mirror import FILE, id_of
+from throughline.control.mirror import FILE, identified, is_mirrored
 from throughline.control.shadow import Shadow
 from throughline.control.thawing import STAGING
 from throughline.errors import ThroughlineError
@@ -33,10 +33,11 @@ class NativeCopies:
         return self._shadow.locked() if self._shadow else nullcontext()
 
     def twins(self, memories: Iterable[Memory]) -> list[Memory]:
-        """Return what an earlier restore has made of those memories in MEMORY.md."""
-        asked_for = (memory for memory in memories if "author" in (memory.detail or {})) if self._shadow else ()
-        texts = {text for memory in asked_for for text in additions.as_mirrored(memory)}
-        return [note for note in self.notes() if note.text in texts] if texts else []
+        """Return the passages that repeat those memories: in their own file, or as a restore added them."""
+        asked_for = [memory for memory in memories if "author" in (memory.detail or {})] if self._shadow else []
+        added = {text for memory in asked_for for text in additions.as_mirrored(memory)}
+        repeated = {_place(memory) for memory in asked_for if is_mirrored(memory)}
+        return [note for note in self.notes() if note.text in added or _place(note) in repeated] if asked_for else []
 
     def notes(self) -> list[Memory]:
         if not (self._shadow and os.path.exists(self._workspace.file(FILE))):
@@ -81,7 +82,11 @@ class NativeCopies:
 
     def _without(self, path: str, data: bytes, ids: Collection[str], matching: str) -> bytes:
         text = passages.decoded(data)
-        cut = {one.start: one for one in passages.passages_of(text) if id_of(self._workspace, path, one) in ids}
+        cut = {one.start: one for name, one in identified(self._workspace, path, text).items() if name in ids}
         if matching and cut:
             cut = {one.start: one for one in passages.headings_of(text) if matching in folded(one.text)} | cut
         return passages.without(text, list(cut.values())).encode(errors="surrogateescape")
+
+
+def _place(note: Memory) -> tuple[str, str]:
+    return (note.detail or {})["source"], note.text

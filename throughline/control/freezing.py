@@ -61,16 +61,17 @@ def evidence(workspace: Workspace) -> Iterator[tuple[str, str]]:
 
 
 def make_room(shadow: Shadow) -> None:
-    """Where memory/ has to come back as a link, a folder that has taken its place becomes evidence."""
-    live = os.path.join(shadow.snapshot.folder, native.FOLDER)
-    if native.FOLDER in shadow.snapshot.files and not os.path.islink(live):
-        keep_folder(shadow.workspace, live)
+    """Where memory/ has to come back as a link or a folder, something else in its place becomes evidence."""
+    files, live = shadow.snapshot.files, os.path.join(shadow.snapshot.folder, native.FOLDER)
+    in_the_way = native.FOLDER in files or (os.path.isfile(live) and any("/" in path for path in files))
+    if in_the_way and not os.path.islink(live):
+        keep_whole(shadow.workspace, live)
 
 
-def keep_folder(workspace: Workspace, folder: str) -> None:
-    if os.path.isdir(folder):
+def keep_whole(workspace: Workspace, path: str) -> None:
+    if os.path.exists(path):
         os.makedirs(place := os.path.join(workspace.file(EVIDENCE), os.urandom(8).hex()), mode=0o700)
-        shutil.move(folder, place)
+        shutil.move(path, place)
 
 
 def _place_for(workspace: Workspace, path: str, data: bytes) -> str:

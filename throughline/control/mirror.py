@@ -2,6 +2,8 @@
 
 import os
 import re
+import sqlite3
+from collections import Counter
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -12,6 +14,7 @@ from throughline import times
 from throughline.access import EVERYTHING
 from throughline.control.passages import Passage, decoded, passages_of
 from throughline.control.snapshot import Snapshot, digest_of
+from throughline.errors import ThroughlineError
 from throughline.model import Memory, Origin
 from throughline.store import Selection
 from throughline.store.sqlite import SqliteStore
@@ -65,6 +68,11 @@ class Mirror(SqliteStore):
         self.add([new[name] for name in came])
         return came, went
 
+    def _failure(self, error: sqlite3.DatabaseError) -> ThroughlineError:
+        return ThroughlineError(
+            f"cannot use the mirror {self._path}: {error}; `throughline control install` rebuilds it"
+        )
+
 
 def remove_mirror(workspace: Workspace) -> None:
     for suffix in ("-wal", "-shm", ""):
@@ -75,7 +83,7 @@ def remove_mirror(workspace: Workspace) -> None:
 def notes_of(workspace: Workspace, path: str, data: bytes, modified: int) -> dict[str, Memory]:
     at, labels = _written_at(path, modified), [NATIVE, label_of(path)]
     notes: dict[str, Memory] = {}
-    for passage in passages_of(decoded(data)):
+    for name, passage in identified(workspace, path, decoded(data)).items():
         detail = {
             "labels": labels,
             "author": NATIVE,
@@ -83,13 +91,18 @@ def notes_of(workspace: Workspace, path: str, data: bytes, modified: int) -> dic
             "lines": [passage.first_line, passage.last_line],
             "digest": digest_of(passage.text.encode()),
         }
-        name = id_of(workspace, path, passage)
-        notes.setdefault(name, Memory(name, "note", at, passage.text, _OWNERS, at + len(notes), detail=detail))
+        notes[name] = Memory(name, "note", at, passage.text, _OWNERS, at + len(notes), detail=detail)
     return notes
 
 
-def id_of(workspace: Workspace, path: str, passage: Passage) -> str:
-    return workspace.hasher(f"{NATIVE}\0{path}\0{passage.text}")
+def identified(workspace: Workspace, path: str, text: str) -> dict[str, Passage]:
+    """An id follows from the file and the words, so it outlasts edits around it."""
+    seen: Counter[str] = Counter()
+    found = {}
+    for passage in passages_of(text):
+        found[workspace.hasher(f"{NATIVE}\0{path}\0{seen[passage.text]}\0{passage.text}")] = passage
+        seen[passage.text] += 1
+    return found
 
 
 def label_of(path: str) -> str:

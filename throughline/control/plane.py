@@ -53,6 +53,16 @@ class Plane:
         frozen = shadow.is_frozen and shadow.snapshot.folder
         return frozen or self.installation.workspace_of(shadow.agent)
 
+    def why_misplaced(self, shadow: Shadow) -> str | None:
+        """With two folders there, only the user knows which is the agent's."""
+        frozen, present = self.folder_of(shadow), self.installation.workspace_of(shadow.agent)
+        if shadow.agent not in self.installation.agents() or os.path.realpath(frozen) == os.path.realpath(present):
+            return None
+        return (
+            f"the files of {shadow.agent} came from {frozen}, but its workspace is now {present}: "
+            "move the old folder away to use the new one, or set the agent's `workspace` back"
+        )
+
     def enrol(self, workspace: Workspace) -> None:
         """Begin to mirror an agent. The journal names it last, so an agent that it names has a snapshot."""
         agent, found = workspace.agent, self.installation
@@ -68,6 +78,7 @@ class Plane:
             shadow.snapshot.follow(found.workspace_of(agent))
         elif not self.journal.is_taken_over:
             shadow.recover(self.journal)
+        shadow.follow_move(found)
         self.shadows[agent], self.journal.agents[agent] = shadow, workspace.path
         self.journal.mode = "shadow" if self.journal.mode == "off" else self.journal.mode
         self.journal.anchors[agent] = shadow.chain.add("control.installed", snapshot=shadow.snapshot.digest)
@@ -132,6 +143,7 @@ class Plane:
         self.journal.save()
         if shadow.is_frozen:
             changes = Changes()
+            shadow.snapshot.mend()
             require_whole(shadow)
         else:
             changes = shadow.snapshot.follow(self.folder_of(shadow), thorough=True)
@@ -143,7 +155,10 @@ class Plane:
         for agent, workspace in workspaces.items():
             if not workspace.exists and self.journal.is_taken_over:
                 raise ThroughlineError(f"{workspace.path}, with the native files of {agent}, is missing: restore it")
-        return {agent: Shadow(workspace) for agent, workspace in workspaces.items() if workspace.exists}
+        shadows = {agent: Shadow(workspace) for agent, workspace in workspaces.items() if workspace.exists}
+        for shadow in shadows.values():
+            shadow.follow_move(self.installation)
+        return shadows
 
 
 def require_whole(shadow: Shadow) -> None:
@@ -160,10 +175,11 @@ def sync(shadow: Shadow, *, wait: bool = True) -> tuple[Changes, list[str]]:
         journal = shadow.journal()
         if journal.unfinished:
             raise ThroughlineError(journal.unfinished)
-        if shadow.is_frozen:
-            if shadow.snapshot.damaged:
-                require_whole(shadow)
-            return Changes(), freezing.keep_divergent(shadow)
         if not (installation := Installation.recorded_in(shadow.workspace)):
             raise ThroughlineError(f"OpenClaw's state for {shadow.agent} is out of reach: run this where it is")
-        return shadow.follow(installation.workspace_of(shadow.agent)), []
+        if not shadow.is_frozen:
+            return shadow.follow(installation.workspace_of(shadow.agent)), []
+        if shadow.snapshot.damaged:
+            require_whole(shadow)
+        shadow.follow_move(installation)
+        return Changes(), freezing.keep_divergent(shadow)

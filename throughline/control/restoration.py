@@ -6,10 +6,12 @@ from functools import partial
 
 from throughline import times
 from throughline.control import additions, adoption, checks, freezing, gateway, slot, thawing
+from throughline.control.mirror import remove_mirror
 from throughline.control.plane import Plane, require_whole
 from throughline.control.shadow import Shadow
 from throughline.control.snapshot import digest_of
 from throughline.errors import ThroughlineError
+from throughline.folders import fsync_all
 from throughline.model import Json
 from throughline.workspace import Workspace
 
@@ -61,8 +63,8 @@ class Restoration:
                 "baseline": partial(self._for_each, self._prove),
                 "additions": self._add,
                 "settings": self._restore_settings,
-                "release": self._release,
                 "restart": self._restart,
+                "release": self._release,
                 "receipt": self._bind_receipt,
             },
         )
@@ -82,10 +84,17 @@ class Restoration:
         return found
 
     def _stage(self, shadow: Shadow) -> None:
+        if moved := self._plane.why_misplaced(shadow):
+            raise ThroughlineError(moved)
+        shadow.snapshot.mend()
         if not self._skip_damaged and not self._found(shadow)["skipped"]:
             require_whole(shadow)
         self._found(shadow)["skipped"] = skipped = [path or shadow.snapshot.path for path in shadow.snapshot.faults()]
         thawing.rehearse(shadow.snapshot, shadow.workspace.file("control"), skipped)
+        try:
+            shadow.index()
+        except ThroughlineError:  # the mirror is only an index of the snapshot, and must not stand in the way
+            remove_mirror(shadow.workspace)
 
     def _keep_divergent(self, shadow: Shadow, found: Json) -> None:
         found["divergent"] = sorted({*found["divergent"], *freezing.keep_divergent(shadow)})
@@ -94,7 +103,8 @@ class Restoration:
         freezing.make_room(shadow)
 
     def _put_back(self, shadow: Shadow, found: Json) -> None:
-        thawing.write_out(shadow.snapshot, shadow.snapshot.folder, found["skipped"])
+        written = thawing.write_out(shadow.snapshot, shadow.snapshot.folder, found["skipped"])
+        fsync_all([*written, *set(map(os.path.dirname, written))])
 
     def _prove(self, shadow: Shadow, found: Json) -> None:
         snapshot = shadow.snapshot
@@ -112,9 +122,8 @@ class Restoration:
         plane = self._plane
         for shadow in [*plane.shadows.values(), *self._newcomers] if self._frozen else ():
             found, since = self._found(shadow), self._journal.activated_at
-            found["additions"] = additions.export(
-                shadow, plane.folder_of(shadow), plane.settings, since, found["skipped"]
-            )
+            added = additions.export(shadow, plane.folder_of(shadow), plane.settings, since, found["skipped"])
+            found |= added | {"additions": list(dict.fromkeys(found.get("additions", []) + added["additions"]))}
 
     def _restore_settings(self) -> None:
         plane = self._plane
@@ -127,10 +136,11 @@ class Restoration:
         self._journal.outcome["settings"] = digest_of(self._journal.saved)
 
     def _release(self) -> None:
+        self._add()  # the slot was served until the restart
         for shadow in self._plane.shadows.values():
-            adoption.release(shadow)
+            adoption.release(shadow, self._found(shadow).get("additions", ()))
             if shadow.is_frozen and shadow.snapshot.damaged:
-                freezing.keep_folder(shadow.workspace, shadow.snapshot.copies)  # the next sync would sweep them away
+                freezing.keep_whole(shadow.workspace, shadow.snapshot.copies)  # the next sync would sweep them away
             shadow.mark_thawed()
 
     def _restart(self) -> None:

@@ -14,6 +14,7 @@ from throughline.control.snapshot import Changes, Snapshot
 from throughline.errors import ThroughlineError, UsageError
 from throughline.files import locked, read_bytes, write_whole
 from throughline.folders import private_folder
+from throughline.sources.installation import Installation
 from throughline.store import Store, open_store
 from throughline.workspace import Workspace
 
@@ -59,6 +60,11 @@ class Shadow:
             journal.mode, journal.activated_at, journal.saved = "active", mark["activated_at"], mark["saved"]
         except (ValueError, KeyError, TypeError):
             raise ThroughlineError(f"{self.workspace.file(_FROZEN)} is damaged: restore it from a backup") from None
+
+    def follow_move(self, installation: Installation) -> None:
+        """If the agent's folder has gone since the freeze, its files belong wherever its workspace is now."""
+        if self.is_frozen and self.snapshot.folder and not os.path.isdir(self.snapshot.folder):
+            self.snapshot.folder = installation.workspace_of(self.agent)
 
     def mark_thawed(self) -> None:
         if self.is_frozen:

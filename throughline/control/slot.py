@@ -30,6 +30,12 @@ def holder(config: Json) -> str:
     return str(value_at(config, SLOT) or NATIVE_PLUGIN)
 
 
+def can_stop_session_hook(config: Json) -> bool:
+    """Where hooks are on and none is named, a first named entry would turn every other hook off."""
+    hooks = section(config, "hooks", "internal")
+    return bool(hooks.get("entries") or section(hooks, "load").get("extraDirs"))
+
+
 def saved_from(config: Json) -> Json:
     """Return what `to_restore` needs: each setting's value, and the tables and lists that were not there."""
     parents = {path[:end] for path in (*_SWITCHES, (*_LOADED, "")) for end in range(1, len(path))}
@@ -48,7 +54,7 @@ def to_activate(config: Json, plugin_folder: str) -> list[Change]:
     }
     if value_at(config, _ALLOWED):
         wanted[_ALLOWED] = _with(value_at(config, _ALLOWED), PLUGIN)
-    if value_at(config, SESSION_HOOK) is None:  # a first named entry would turn every other hook off
+    if not can_stop_session_hook(config):
         del wanted[*SESSION_HOOK, "enabled"]
     return [Change(path, value) for path, value in wanted.items() if value_at(config, path) != value]
 

@@ -5,6 +5,7 @@ A copy is written before the manifest names it, and deleted after it no longer d
 
 import os
 import time
+from contextlib import suppress
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ import orjson
 from throughline.control import native
 from throughline.errors import ThroughlineError, UsageError
 from throughline.files import read_bytes, write_whole
+from throughline.folders import fsync_all
 from throughline.workspace import Workspace
 
 VERSION = 1
@@ -125,12 +127,18 @@ class Snapshot:
 
     def make_durable(self) -> None:
         """Copies are written without waiting for the disk, for as long as the originals are there."""
-        for name in [*os.listdir(self.copies), "."] if os.path.isdir(self.copies) else ():
-            descriptor = os.open(self._copy_of(name), os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+        fsync_all(map(self._copy_of, [*os.listdir(self.copies), "."] if os.path.isdir(self.copies) else ()))
+
+    def mend(self) -> None:
+        """A lost copy may lie at its live path again, as after a checkout."""
+        found = native.listing(self.folder)
+        for path in filter(found.__contains__, self.faults()):
+            with suppress(ThroughlineError):
+                if (
+                    digest_of(data := read_native(os.path.join(self.folder, path), found[path]))
+                    == self.files[path].digest
+                ):
+                    self._put(data or b"", durable=True)
 
     def rewrite(self, contents: dict[str, bytes]) -> None:
         """Durably, as these may be the only copies."""

@@ -17,8 +17,9 @@ def restorable(snapshot: Snapshot, skipped: Collection[str] = ()) -> dict[str, C
     return {path: copy for path, copy in snapshot.files.items() if not (linked and "/" in path) and path not in skipped}
 
 
-def write_out(snapshot: Snapshot, folder: str, skipped: Collection[str] = (), *, durable: bool = True) -> None:
-    """What lies at a path already is left alone, for `differences` to judge."""
+def write_out(snapshot: Snapshot, folder: str, skipped: Collection[str] = ()) -> list[str]:
+    """What lies at a path already is left alone, for `differences` to judge. Return the files."""
+    written = []
     for path, copy in restorable(snapshot, skipped).items():
         target = os.path.join(folder, path)
         if not os.path.lexists(target):
@@ -26,17 +27,19 @@ def write_out(snapshot: Snapshot, folder: str, skipped: Collection[str] = (), *,
             if copy.link:
                 os.symlink(copy.link, target)
             else:
-                write_whole(target, snapshot.content(path), durable=durable)
+                write_whole(target, snapshot.content(path), durable=False)
+        written += [] if os.path.islink(target) else [target]
         if not os.path.islink(target) and os.stat(target).st_mtime_ns != copy.modified_ns:
             os.chmod(target, copy.mode)
             os.utime(target, ns=(copy.modified_ns, copy.modified_ns))
+    return written
 
 
 def differences(snapshot: Snapshot, folder: str, skipped: Collection[str] = ()) -> list[str]:
     """Read the folder back, and return the paths at which it is not the snapshot."""
     found = {path: _identity(os.path.join(folder, path)) for path in native.in_place(native.listing(folder))}
     wanted = {path: copy.link or copy.digest for path, copy in restorable(snapshot, skipped).items()}
-    return sorted({path for path, _ in found.items() ^ wanted.items()})
+    return sorted({path for path, _ in found.items() ^ wanted.items()}.difference(skipped))
 
 
 def changed_behind_links(snapshot: Snapshot) -> list[str]:
@@ -58,7 +61,7 @@ def changed_behind_links(snapshot: Snapshot) -> list[str]:
 def rehearse(snapshot: Snapshot, beside: str, skipped: Collection[str] = ()) -> int:
     """Restore into a scratch folder, and return the number of files. It lies in the workspace, as they are private."""
     with tempfile.TemporaryDirectory(prefix=STAGING, dir=beside) as staged:
-        write_out(snapshot, staged, skipped, durable=False)
+        write_out(snapshot, staged, skipped)
         wrong = [
             path
             for path, copy in restorable(snapshot, skipped).items()

@@ -16,6 +16,7 @@ from throughline.files import read_bytes, write_whole
 from throughline.model import Json
 from throughline.operations.setup import Step
 from throughline.sources.loose import items, section
+from throughline.their_files import write_theirs
 
 EVENTS = ("SessionStart", "UserPromptSubmit", "PreCompact", "Stop", "SessionEnd")
 _SERVER = "throughline"
@@ -131,11 +132,8 @@ def _read(path: str) -> Json:
 
 
 def _rewrite(path: str, edit: Edit) -> None:
-    """Read it again, as Claude Code may have written it since the plan was made. A link and the mode are kept."""
+    """Read it again, as Claude Code may have written it since the plan was made."""
     edit(content := _read(path))
-    path = os.path.realpath(path)
-    mode = os.stat(path).st_mode & 0o777 if os.path.exists(path) else 0o600
     os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
     # A lone surrogate is written as the escape that it came from.
-    write_whole(path, f"{json.dumps(content, indent=2, ensure_ascii=False)}\n".encode(errors="backslashreplace"))
-    os.chmod(path, mode)
+    write_theirs(path, f"{json.dumps(content, indent=2, ensure_ascii=False)}\n".encode(errors="backslashreplace"))

@@ -11,18 +11,14 @@ from throughline import access, times
 from throughline.config import Settings
 from throughline.control.journal import Journal
 from throughline.errors import ThroughlineError
-from throughline.hashing import Hasher
 from throughline.host import plugins, wiring
 from throughline.model import Json
 from throughline.operations import health
 from throughline.operations.workspaces import workspace_for
-from throughline.pipeline.roster import RosterFile
-from throughline.policy import load_policy
+from throughline.recall.readers import standing_of
 from throughline.sources.agent import AgentSource
-from throughline.sources.gateway_state import GatewayState
 from throughline.sources.installation import Installation
 from throughline.sources.loose import items, section
-from throughline.sources.people import read_roster
 from throughline.workspace import Workspace
 
 _STALE = times.HOUR
@@ -56,13 +52,6 @@ def examine(settings: Settings, named: dict[str, str | None]) -> Iterator[Check]
             yield from _exposure(installation, agent, standing_of(settings, installation, workspace, agent))
         except ThroughlineError as error:
             yield Check("workspace and policy readable", agent, str(error))
-
-
-def standing_of(settings: Settings, installation: Installation, workspace: Workspace, agent: str) -> access.Standing:
-    hasher = workspace.hasher if workspace.exists else Hasher(b"unsaved")
-    with closing(GatewayState(installation.state_dir)) as state:
-        roster = read_roster(installation, state, agent, hasher)._replace(speakers=RosterFile(workspace).speakers)
-    return access.standing(load_policy(settings.config_dir).applied_to(roster, agent, hasher))
 
 
 def _storage(installation: Installation, agent: str) -> Iterator[Check]:

@@ -13,11 +13,12 @@ from throughline.sources.installation import Installation
 from throughline.workspace import Workspace
 
 
-def plane_for(settings: Settings, path: str | None, program: str | None) -> Plane:
+def plane_for(settings: Settings, path: str | None, agent: str | None, program: str | None) -> Plane:
     """A workspace knows its installation, so -w alone is enough."""
     named = Workspace(path, settings) if path else None
     recorded = Installation.recorded_in(named) if named and not settings.state_dir else None
     installation = recorded or Installation.find(settings.state_dir)
+    choose_agents(installation, {agent: path} if agent else {})
     journal = Journal.of(settings, installation.state_dir)
     if named and (shadow := Shadow.of(named)):
         with suppress(ThroughlineError):  # installing again mends that

@@ -6,6 +6,7 @@ from contextlib import closing
 from throughline import access, addresses, session_keys
 from throughline.config import Settings
 from throughline.errors import UsageError
+from throughline.hashing import Hasher
 from throughline.model import THE_OWNER, Identity, Origin, Reader, View
 from throughline.pipeline.roster import RosterFile, voice_of
 from throughline.policy import Policy, load_policy
@@ -103,3 +104,13 @@ def current_roster(workspace: Workspace, saved: RosterFile, policy: Policy) -> a
     # Without the file nothing shows who has written to the agent, so anyone may have.
     roster = saved.roster if saved.exists else saved.roster._replace(open_to_others=True)
     return policy.applied_to(roster, workspace.agent, workspace.hasher)
+
+
+def standing_of(settings: Settings, installation: Installation, workspace: Workspace, agent: str) -> access.Standing:
+    """Writes nothing, and needs no workspace yet."""
+    from throughline.sources.people import read_roster
+
+    hasher = workspace.hasher if workspace.exists else Hasher(b"unsaved")
+    with closing(GatewayState(installation.state_dir)) as state:
+        roster = read_roster(installation, state, agent, hasher)._replace(speakers=RosterFile(workspace).speakers)
+    return access.standing(load_policy(settings.config_dir).applied_to(roster, agent, hasher))
