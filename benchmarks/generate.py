@@ -25,6 +25,8 @@ CREATE TABLE IF NOT EXISTS transcript_events (
 COMPRESSED_FROM = 3000
 TOOLS = (("exec", "command"), ("read", "path"), ("web_search", "query"), ("web_fetch", "url"))
 CHATS = ("telegram:direct:8{number:05}", "slack:channel:c{number}", "cron:job{number}")
+# The first chat is the owner's, who sees everything and so costs a prompt the most.
+CONFIG = {"session": {"dmScope": "per-channel-peer"}, "commands": {"ownerAllowFrom": ["telegram:800000"]}}
 
 
 class Generator:
@@ -50,7 +52,7 @@ class Generator:
                     self.sessions.append((agent, session))
             self.index(agent, listed)
         self.first_key = f"agent:agent0:{keys[0].format(number=0)}"
-        (self.folder / "openclaw.json").write_bytes(orjson.dumps({"session": {"dmScope": "per-channel-peer"}}))
+        (self.folder / "openclaw.json").write_bytes(orjson.dumps(CONFIG))
         return self
 
     def add_turn(self):

@@ -48,12 +48,12 @@ def recall_command(site, generator):
 
 def python_api(site, generator):
     with api_recall(site) as recall:
-        yield Probe("Python API, recall, p95", lambda: recall(generator.prose.question()), 0.5, **_FOR_P95)
+        yield Probe("Python API, recall, p95", lambda: recall(generator.prose.question()), **_FOR_P95)
 
 
 def mcp(site, generator):
     with mcp_recall(site) as recall:
-        yield Probe("MCP, recall, p95", lambda: recall(generator.prose.question()), 0.5, **_FOR_P95)
+        yield Probe("MCP, recall, p95", lambda: recall(generator.prose.question()), **_FOR_P95)
 
 
 def plugin(site, generator):
