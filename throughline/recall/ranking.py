@@ -136,12 +136,14 @@ def _likeliest(lists: list[list[int]], limit: int) -> set[int]:
         levels = [set(lists[0])]  # levels[k] holds those with more than k of the common words
         seen = levels[0]
         for numbers in lists[1:]:
-            shared = [level.intersection(numbers) for level in levels]
+            again = seen.intersection(numbers)
+            shared = [again, *(level & again for level in levels[1:])]
             levels = [
                 seen,
                 *(upper | more for upper, more in zip([*levels[1:], set()], shared, strict=True) if upper or more),
             ]
-            seen.update(numbers)
+            if numbers is not lists[-1]:  # the last is the longest, and no other is compared with it
+                seen.update(numbers)
         room = limit // 3 if chosen else limit // 2
         for level in [*levels[:0:-1], lists[0]]:
             taken = sorted(level)[-room:]
