@@ -74,8 +74,8 @@ def _of_the_store(site):
     yield Probe("`import`", import_, _WHOLE_STORE, lambda: shutil.rmtree(copy, ignore_errors=True))
     yield command("consolidate", _WHOLE_STORE, rounds=1)._replace(name="`consolidate`, a year's repeats")
     yield command("consolidate", _WHOLE_STORE)._replace(name="`consolidate`, again")
-    yield command("forget ID", _FIXED, listed_ids("recall", NOUNS[0]))._replace(name="`forget ID`, preview")
-    yield command("forget --session", _FIXED, session_id(0))._replace(name="`forget --session`, preview")
+    yield command("forget ID", _WHOLE_STORE, listed_ids("recall", NOUNS[0]))._replace(name="`forget ID`, preview")
+    yield command("forget --session", _WHOLE_STORE, session_id(0))._replace(name="`forget --session`, preview")
     # To erase is to rewrite the store's file.
     yield command("forget --yes --session", _WHOLE_STORE, lambda: session_id(next(numbers)))
     yield command("forget --yes --person", _WHOLE_STORE, lambda: f"telegram:8{next(numbers):05}")
