@@ -1,5 +1,6 @@
 """How an agent's capture is doing."""
 
+import fcntl
 import os
 from contextlib import closing, suppress
 
@@ -7,7 +8,7 @@ import orjson
 
 from throughline import times
 from throughline.errors import ThroughlineError
-from throughline.files import read_bytes, write_whole
+from throughline.files import open_private
 from throughline.model import MEMORY_TYPES, Json
 from throughline.pipeline.inbox import Inbox
 from throughline.pipeline.reports import AgentReport
@@ -19,24 +20,36 @@ _MAX_FAILURES = 20
 
 
 def record_run(workspace: Workspace, report: AgentReport) -> None:
-    now, before = times.now(), last_run(workspace)
-    health = {
-        "version": VERSION,
-        "ran_at": now,
-        "good_at": before.get("good_at") if report.failed else now,
-        "caught_up_at": before.get("caught_up_at") if report.failed or report.waiting else now,
-        "waiting": report.waiting,
-        "failures": list(dict.fromkeys([*report.problems, *report.failures]))[:_MAX_FAILURES],
-    }
-    with suppress(FileNotFoundError):  # a run that ended at the same moment has written it
-        write_whole(workspace.file(_FILE), orjson.dumps(health), durable=False)
+    """The file is overwritten in place, as replacing one costs more than all the rest of an idle run."""
+    with open(open_private(workspace.file(_FILE), os.O_RDWR | os.O_CREAT), "r+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        now, before = times.now(), _decoded(saved := file.read())
+        health = {
+            "version": VERSION,
+            "ran_at": now,
+            "good_at": before.get("good_at") if report.failed else now,
+            "caught_up_at": before.get("caught_up_at") if report.failed or report.waiting else now,
+            "waiting": report.waiting,
+            "failures": list(dict.fromkeys([*report.problems, *report.failures]))[:_MAX_FAILURES],
+        }
+        file.seek(0)
+        file.write(orjson.dumps(health).ljust(len(saved)))  # one write, so a kill leaves the old record or the new
 
 
 def last_run(workspace: Workspace) -> Json:
     try:
-        health: Json = orjson.loads(read_bytes(workspace.file(_FILE)))
+        with open(workspace.file(_FILE), "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH)
+            return _decoded(file.read())
+    except FileNotFoundError:
+        return {}
+
+
+def _decoded(saved: bytes) -> Json:
+    try:
+        health: Json = orjson.loads(saved)
         return health if health["version"] == VERSION else {}
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError):
         return {}
 
 
