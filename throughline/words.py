@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
+from functools import cache
 
 # Scripts that put no space between words, and Korean, whose particles attach to them.
-UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
 
 _ASCII = bytes(ord(char.lower() if char.isalnum() else " ") for char in map(chr, range(128))).ljust(256)
 _UNMARKED = {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"}
@@ -38,4 +39,18 @@ def words_of(text: str) -> list[str]:
 
 
 def is_unspaced(text: str) -> bool:
-    return max(text, default="") >= "\u0e00" and re.search(f"[{UNSPACED}]", text) is not None
+    return not text.isascii() and max(text) >= "\u0e00" and _unspaced_run().search(text) is not None
+
+
+def runs_of(words: list[str]) -> list[tuple[str, str]]:
+    """Return each stretch as (unspaced text, "") or ("", word)."""
+    runs: list[tuple[str, str]] = []
+    for place, part in enumerate(_unspaced_run().split(" ".join(words))):
+        runs += [(part, "")] if place % 2 else [("", word) for word in part.split()]
+    return runs
+
+
+@cache
+def _unspaced_run() -> re.Pattern[str]:
+    """Each mention of these ranges takes milliseconds to compile, so there is one, and only text beyond Latin pays."""
+    return re.compile(f"([{_UNSPACED}]+)")

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from throughline.dates.past import Period, period_in
 from throughline.dates.spelling import spelled_out
 from throughline.errors import UsageError
-from throughline.store.terms import runs_of, spell_signs, stem, tokens_of
-from throughline.words import is_unspaced, words_of
+from throughline.store.terms import spell_signs, stem, tokens_of
+from throughline.words import is_unspaced, runs_of, words_of
 
 MAX_LENGTH = 20_000
 _MAX_CONCEPTS = 64
@@ -97,7 +97,7 @@ def subjects_of(text: str) -> set[str]:
 
 
 def _concepts(chunk: str, parts: list[str], role: str, *, opens: bool) -> list[Concept]:
-    if not chunk.isascii() and is_unspaced(chunk):
+    if is_unspaced(chunk):
         found = [_unspaced(run) if run else [Concept((stem(word),), word)] for run, word in runs_of(parts)]
         return [concept for concepts in found for concept in concepts]
     parts = [part for part in parts if part not in ("http", "https", "www")] or parts

@@ -8,7 +8,7 @@ from throughline import access
 from throughline.dates.spelling import TIME_WORDS
 from throughline.model import Memory
 from throughline.store.numbering import ACTION, ASKS, DERIVED, NAMES_A_TIME
-from throughline.words import UNSPACED, is_unspaced, words_of
+from throughline.words import is_unspaced, runs_of, words_of
 
 INDEX_VERSION = 1
 IN_HEADING, IN_JOB_NAME = "_h", "_j"  # appended to a term; no word holds an underscore
@@ -65,17 +65,12 @@ def spell_signs(text: str) -> str:
 def tokens_of(text: str) -> list[str]:
     """Split into words, and text without spaces into its characters and their overlapping pairs."""
     words = words_of(spell_signs(text))
-    if text.isascii() or not is_unspaced(text):
+    if not is_unspaced(text):
         return words
     tokens: list[str] = []
     for run, word in runs_of(words):
         tokens += [word] if word else [*run, *map(str.__add__, run, run[1:])]
     return tokens
-
-
-def runs_of(words: list[str]) -> list[tuple[str, str]]:
-    """Return each stretch as (unspaced text, "") or ("", word)."""
-    return re.findall(f"([{UNSPACED}]+)|([^ {UNSPACED}]+)", " ".join(words))
 
 
 def analyse(memory: Memory) -> tuple[list[str], int, bool]:
