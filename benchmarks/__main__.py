@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import benchmarks
-from benchmarks import commands, publishing, resident, states, stores
+from benchmarks import commands, publishing, recorder, resident, states, stores
 from benchmarks.sites import SIZES
 
 ERAS = {"jsonl": "JSONL", "sqlite": "SQLite"}
@@ -27,6 +27,7 @@ SECTIONS = {
         ["usual", "large"],
         partial(commands.measure, earlier={}),
     ),
+    "recorder": ("The recorder, among 200 and 2,000 runs", ["small", "usual"], recorder.measure),
 }
 
 
