@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import benchmarks
-from benchmarks import commands, publishing, recorder, resident, states, stores
+from benchmarks import commands, publishing, quality, recorder, resident, states, stores
 from benchmarks.sites import SIZES
 
 ERAS = {"jsonl": "JSONL", "sqlite": "SQLite"}
@@ -28,12 +28,17 @@ SECTIONS = {
         partial(commands.measure, earlier={}),
     ),
     "recorder": ("The recorder, among 200 and 2,000 runs", ["small", "usual"], recorder.measure),
+    "quality": ("What is kept, and what is found", ["usual"], partial(quality.measure, models=("off", "default"))),
+    "precise": ("What reranking finds", ["usual"], lambda folder, size, seed: quality.locomo_rows(folder, "precise")),
 }
+USUAL_SECTIONS = [section for section in SECTIONS if section != "precise"]  # it alone takes many minutes
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=benchmarks.__doc__)
-    parser.add_argument("--section", nargs="+", choices=SECTIONS, default=SECTIONS, help="default: all")
+    parser.add_argument(
+        "--section", nargs="+", choices=SECTIONS, default=USUAL_SECTIONS, help="default: all but precise"
+    )
     parser.add_argument(
         "--size", nargs="+", choices=SIZES, default=SIZES, help="large is ten times usual; default: all"
     )

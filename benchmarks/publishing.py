@@ -20,8 +20,7 @@ _LEAST, _MOST = 1 / 16, 4  # of its target; the chart's edges
 def publish(section, size, seed, rows, titles):
     """Rows that a failure kept from being measured leave their cells empty."""
     results = orjson.loads(RESULTS.read_bytes()) if RESULTS.exists() else {}
-    rounded = [row._replace(figure=float(f"{row.figure:.4g}")) for row in rows]
-    results.setdefault(section, {})[size] = {"seed": seed, "rows": rounded}
+    results.setdefault(section, {})[size] = {"seed": seed, "rows": rows}
     results = {name: results[name] for name in titles if name in results}
     RESULTS.write_bytes(orjson.dumps(results, tuple, orjson.OPT_APPEND_NEWLINE).replace(b"],[", b"],\n["))
     groups = {name: _by_name(sizes) for name, sizes in results.items()}

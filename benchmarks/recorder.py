@@ -76,9 +76,9 @@ def measure(folder, size, seed):
         "runs show": ["show", newest],
         "runs diff": ["diff", other, newest],
     }.items():
-        yield compared(Probe(f"{name}, {runs:,} runs", partial(site.command, "runs", *arguments), rounds=11))
+        yield compared(Probe(name, partial(site.command, "runs", *arguments), rounds=11))
     search = partial(site.command, "forget", "--matching", "zebra crossing", "--json")
-    yield compared(Probe(f"forget --matching, preview, {runs:,} runs", search, rounds=1))
+    yield compared(Probe("forget --matching, preview", search, rounds=1))
 
 
 def _turns(site, turns):
