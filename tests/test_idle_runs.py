@@ -7,6 +7,8 @@ from contextlib import closing
 
 import pytest
 
+from throughline.config import load_settings
+from throughline.operations.resident import Resident
 from throughline.pipeline import intake
 from throughline.pipeline.cursors import STATE_FILE
 from throughline.sources.agent import AgentSource
@@ -85,3 +87,16 @@ def test_a_backfill_counts_what_it_stores_while_it_still_captures(cli, state, mo
             session.turn(f"Invoice {number} is paid.")
     assert cli.json("backfill")["stored"] == 180
     assert len(cli.texts("--agent-id", "sales")) == 60
+
+
+@pytest.mark.parametrize("by", ["run", "tick"])
+def test_native_memory_is_followed_though_no_transcript_has_changed(site, by):
+    site.control("install")
+    site.cli("run")
+    site.write("memory/new.md", LEASE)
+    assert site.cli.json("memory", "status")[0]["behind"] == ["memory/new.md"]
+    if by == "run":
+        site.cli("run")
+    else:
+        Resident(load_settings(), {}, lambda report: None).catch_up()
+    assert site.cli.json("memory", "status")[0]["behind"] == []

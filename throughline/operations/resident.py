@@ -47,7 +47,7 @@ class Resident:
             installation = Installation.find(settings.state_dir)
             named = {agent: self._named.get(agent_id(agent))} if agent else self._named
             agents = choose_agents(installation, named)
-            plan = Plan.before_answer(settings)
+            plan = Plan.before_answer(settings)._replace(mirror=agent is None)  # no turn waits for a tick
         except ThroughlineError as error:
             report = AgentReport(agent or "throughline")
             report.fail(str(error), error.exit_code)

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -99,12 +99,28 @@ class _Receiver:
                 with _reported(report):
                     if plan.drain:
                         self._drain(workspace, wait=plan.patient)
+                with _reported(report):
+                    if plan.drain and plan.mirror:
+                        _follow_native_files(workspace, report)
                 report.stored = self._stored[folder]
                 record_run(workspace, report)
         self._tell(report)
 
     def _drain(self, workspace: Workspace, *, wait: bool) -> None:
         self._stored[workspace.path] += drain(workspace, self._plan.settings, wait=wait)
+
+
+def _follow_native_files(workspace: Workspace, report: AgentReport) -> None:
+    """A control command that is under way or unfinished has them to itself."""
+    if not os.path.isdir(workspace.file("control")):  # spares every other run the control plane's imports
+        return
+    from throughline.control.plane import sync
+    from throughline.control.shadow import Shadow
+
+    with suppress(Busy):
+        if (shadow := Shadow.of(workspace)) and not shadow.journal().unfinished:
+            for problem in sync(shadow, wait=False)[0].problems:
+                report.fail(problem)
 
 
 @contextmanager

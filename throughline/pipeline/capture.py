@@ -40,12 +40,15 @@ class Plan(NamedTuple):
     backfill: bool = False
     drain: bool = False
     patient: bool = True  # the drain waits for another that is under way
+    mirror: bool = True  # after the drain, follow OpenClaw's native memory, if that is mirrored
 
     @classmethod
     def before_answer(cls, settings: Settings) -> Plan:
         """Catch up within the usual budgets, and wait for nobody."""
         since = times.parse_since(settings.since)
-        return cls(settings, since, settings.max_sessions, settings.max_messages, drain=True, patient=False)
+        return cls(
+            settings, since, settings.max_sessions, settings.max_messages, drain=True, patient=False, mirror=False
+        )
 
 
 class AgentCapture:
