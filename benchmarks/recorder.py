@@ -99,25 +99,36 @@ def _files(site):
     return list(site.workspace.glob("recordings/*.run"))
 
 
-def on_a_gateway(home, rounds=4, turns=15):
+def on_a_gateway(home, rounds=6, turns=5):
     """Switch the recorder on and off in turns, and time whole turns with two tool calls and an instant model."""
     from tests.e2e.conftest import OWNER
     from tests.e2e.conftest import Site as Gateway
 
-    took = {(): [], ("desk",): []}
+    took = {("desk",): [], (): []}
     with Gateway(home, agents=["desk"], owner=OWNER) as gateway:
         gateway.set_up()
         for number in range(rounds):
             for agents, samples in took.items():
-                gateway.stop()
-                gateway.cli("config", "set", "plugins.entries.throughline.config.record", json.dumps(agents))
-                gateway.start()
-                timed = [_timed_turn(gateway, f"agent:desk:s{number}-{len(agents)}") for _ in range(turns + 3)]
-                samples += timed[3:]
+                _switch(gateway, agents)
+                timed = [_timed_turn(gateway, f"agent:desk:s{number}-{len(agents)}") for _ in range(turns + 1)]
+                samples += timed[1:]
     assert len(list(home.glob("memory/desk/recordings/*.run"))) >= rounds * turns
-    off, on = map(median, took.values())
+    on, off = map(median, took.values())
     detail = f"{duration(on)} against {duration(off)}, medians of {rounds * turns} turns"
     return Row("recorder, time added to a whole turn on a gateway", (on - off) * 1000, None, "ms", detail)
+
+
+def _switch(gateway, agents):
+    """This needs a release that reloads a plugin when its config changes."""
+
+    def reloads():
+        return gateway.log_file.read_text().count("hot reload applied (plugins.entries.throughline")
+
+    path, before = gateway.state_dir / "openclaw.json", reloads()
+    config = json.loads(path.read_text())
+    config["plugins"]["entries"]["throughline"]["config"]["record"] = agents
+    path.write_text(json.dumps(config, indent=2))
+    wait_until(lambda: reloads() > before, "the plugin to reload")
 
 
 def _timed_turn(gateway, key):
