@@ -20,7 +20,7 @@ _TSQUERY = Syntax("'", " & ", " | ", " & !")
 _NAMES = "ARRAY(SELECT json_array_elements_text(%s::json))"
 _NUMBERS = "string_to_array(%s, ',')::bigint[]"
 # PostgreSQL's JSON refuses a NUL, which a text may hold. Inside a text these quotes would be escaped.
-_DUE_AT = """substring(split_part(record, '"due_at":', 2) FROM '^[0-9]{1,18}')::bigint"""
+_DUE_AT = """nullif(rtrim(split_part(split_part(record, '"due_at":', 2), ',', 1), 'null}]'), '')::numeric"""
 # Every search reads the whole of GIN's list of pending entries, so it is merged once this many rows are in it.
 _MAX_PENDING = 50
 
@@ -106,8 +106,10 @@ class PostgresStore(PostgresSchema, NumberedStore):
 
     def overdue(self, view: View, now: int, limit: int) -> list[Memory]:
         where, parameters = _where(Selection(view).with_any("is:open"))
-        clauses = f"{where} AND {_DUE_AT} BETWEEN 1 AND %s ORDER BY {_DUE_AT} DESC, number LIMIT %s"
-        return [memory for _, memory in self._select(clauses, *parameters, now - 1, limit)]
+        # OFFSET 0 has the date read once, and only from commitments.
+        query = f"""SELECT record FROM (SELECT number, record, {_DUE_AT} AS due FROM memories {where} OFFSET 0) AS open
+            WHERE due BETWEEN 1 AND %s ORDER BY due DESC, number LIMIT %s"""
+        return [_memory(record) for (record,) in self._db.rows(query, *parameters, now - 1, limit)]
 
     def starting_with(self, prefix: str) -> list[Memory]:
         return [memory for _, memory in self._select("WHERE id >= %s AND id < %s", *range_of(_escaped(prefix)))]
