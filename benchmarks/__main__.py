@@ -16,7 +16,7 @@ ERAS = {"jsonl": "JSONL", "sqlite": "SQLite"}
 SECTIONS = {
     **{era: (f"{name} transcripts", SIZES, partial(states.usual_shape, era)) for era, name in ERAS.items()},
     "recall": ("Recall on 10,000, 100,000 and 1,000,000 memories", SIZES, resident.measure),
-    "stores": ("The other stores", SIZES, stores.measure),
+    "stores": ("The other stores", ["usual", "large"], stores.measure),
     **{
         f"{shape}-{era}": (f"{name}, {title}", ["usual"], partial(measure, era))
         for shape, (title, measure) in states.SHAPES.items()

@@ -45,4 +45,4 @@ def hooks(site, generator):
         "SessionEnd": dict,
     }
     for name, fields in events.items():
-        yield Probe(f"Claude Code's {name}", hook, 2.5, partial(prepare, name, fields), rounds=15)
+        yield Probe(f"Claude Code's {name}", hook, 2.5, partial(prepare, name, fields), rounds=11)

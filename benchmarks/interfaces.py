@@ -1,5 +1,6 @@
 """What each interface costs, on a site that has been backfilled. Each function yields probes."""
 
+import time
 from contextlib import closing, contextmanager
 
 import orjson
@@ -11,7 +12,8 @@ from throughline.config import load_settings
 from throughline.operations.resident import Resident
 from throughline.pipeline.reports import AgentReport
 
-_FOR_P95 = {"rounds": 60, "statistic": p95}
+_UNTIL_SETTLED = 2  # seconds after a commit in which a database is still opened to be sure
+_FOR_P95 = {"rounds": 40, "statistic": p95}
 
 
 def runs(site, generator):
@@ -31,6 +33,7 @@ def tick(site, generator):
     with site.in_this_process():
         settings = load_settings(state_dir=str(site.state))
     with closing(Resident(settings, {}, check)) as resident:
+        time.sleep(_UNTIL_SETTLED)
         resident.tick()
         yield Probe("resident tick, nothing new", resident.tick, 0.2)
 

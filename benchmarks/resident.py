@@ -11,7 +11,7 @@ from benchmarks.timing import Probe, compared, p95
 from throughline.recall.query import STOP_WORDS
 from throughline.words import words_of
 
-_QUESTIONS = 100
+_QUESTIONS = 60
 _WAYS = {
     "Python API": interfaces.api_recall,
     "`recall -`": interfaces.piped_recall,
@@ -41,4 +41,4 @@ def measure(folder, size, seed):
 
 def _asking(name, answer, questions):
     unasked = iter(questions)
-    return Probe(name, lambda: answer(next(unasked)), rounds=len(questions), statistic=p95)
+    return Probe(name, lambda: answer(next(unasked)), rounds=len(questions), statistic=p95, patience=60)

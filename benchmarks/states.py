@@ -27,7 +27,7 @@ EVERY_INTERFACE = (
 def usual_shape(era, folder, size, seed):
     site = Site(folder)
     generator = Generator(site.state, era, seed).write(agents=4, sessions=round(125 * SIZES[size]), turns=40)
-    yield from _backfill(site, megabytes=150 if size == "large" else 100)
+    yield from _backfill(site, megabytes=150 if size == "large" else 100, patience=20)
     yield from _used(site, generator, EVERY_INTERFACE)
 
 
@@ -36,7 +36,7 @@ def _awkward_shape(era, folder, size, seed, *, agents, sessions, turns, keys=CHA
     generator = Generator(site.state, era, seed, prose=prose, most_calls=most_calls).write(
         agents, sessions, turns, keys
     )
-    yield from _backfill(site, megabytes=100)
+    yield from _backfill(site, megabytes=100, patience=6)
     yield from _used(site, generator, (interfaces.runs, interfaces.recall_command, interfaces.plugin))
 
 
@@ -51,12 +51,12 @@ SHAPES = {
 }
 
 
-def _backfill(site, megabytes):
+def _backfill(site, megabytes, patience):
     os.sync()  # or the disk would still be busy with the state
     read = [sys.executable, Path(__file__).with_name("baseline_read.py"), site.state]
     whole = int(finish(read, stdout=subprocess.PIPE))
     peak = peak_megabytes([THROUGHLINE, "backfill"], site.environment)
-    backfill = Probe("backfill", partial(site.command, "backfill"), 5, site.erase_memory, rounds=5)
+    backfill = Probe("backfill", partial(site.command, "backfill"), 5, site.erase_memory, rounds=5, patience=patience)
     yield compared(backfill, Probe("read", partial(finish, read)))
     yield Row("backfill, peak memory", peak, megabytes, "MB")
     kept = sum(path.stat().st_size for path in site.home.rglob("*") if path.is_file())

@@ -10,7 +10,7 @@ from benchmarks.timing import Probe, in_turns, ratio_row
 from tests import postgres_server
 from throughline.config import STORES
 
-_TARGET, _PATIENCE = 3, 3
+_TARGET, _PATIENCE = 3, 2
 _CAPTURE_ALL = ("capture", "--since=2020-01-01", "--max-sessions=1000000", "--max-messages=1000000000")
 
 

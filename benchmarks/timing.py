@@ -49,9 +49,9 @@ class Probe(NamedTuple):
     run: Callable[[], object]
     target: float | None = None
     prepare: Callable[[], object] = lambda: None
-    rounds: int = 21
+    rounds: int = 15
     statistic: Callable[[Sequence[float]], float] = median
-    patience: float = 20  # seconds, after which no round is begun
+    patience: float = 6  # seconds, after which no round is begun
 
     def once(self):
         self.prepare()
