@@ -189,3 +189,16 @@ def test_matching_is_literal_and_reaches_what_was_not_yet_captured(cli, files):
     assert cli("forget", "--matching", "c++", "--yes").stdout == "1 forgotten\n"
     rebuild(cli)
     assert cli.texts() == ["The cat came back."]
+
+
+@pytest.mark.parametrize("by", ["session", "id"])
+def test_a_later_repeat_leads_to_its_merged_line_and_the_promise_in_it(cli, files, by):
+    said = "The backup is done. I'll rotate the zanzibar keys by Friday."
+    for run in ("first-run", "second-run", "third-run"):
+        files.session(f"cron:j1:run:{run}", session_id=run).cron_turn("j1", said)
+    files.session().turn("The van is booked.")
+    cli("run")
+    [repeat] = [one["id"] for one in cli.export() if (one["type"], one["session"]) == ("line", "second-run")]
+    cli("consolidate")
+    cli("forget", *(["--session", "second-run"] if by == "session" else [repeat[:8]]), "--yes")
+    assert cli.texts() == ["The van is booked."]

@@ -1,6 +1,6 @@
 """Erase memories from every byte of a workspace, so that no backfill brings them back."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
 from typing import NamedTuple
@@ -125,7 +125,7 @@ class Forgetting:
     def _find(self, store: Store, request: Request) -> Erasure:
         conditions = self._subjects(store, request)
         text = None if request.matching is None else folded(request.matching)
-        prefixes = tuple(prefix.strip().lower() for prefix in request.ids)
+        prefixes = tuple(_typed(prefix).lower() for prefix in request.ids)
         if text == "" or any(len(prefix) < _SHORTEST_ID for prefix in prefixes) or not (conditions or text or prefixes):
             raise UsageError(
                 f"say what to forget: ids of {_SHORTEST_ID} or more characters, or one of the options in --help"
@@ -138,7 +138,7 @@ class Forgetting:
             if conditions and _meets(occurrence, conditions):
                 met.add(of)
         found, promises, anonymous = {}, [], False
-        for memory in chain(store.scan(_ALL), self._native.notes()):
+        for memory in chain(_suspects(store, request, prefixes, conditions, named | met), self._native.notes()):
             anonymous = anonymous or memory.origin.said_to == A_STRANGER
             if (
                 (not prefixes or memory.id.startswith(prefixes) or memory.id in named)
@@ -172,10 +172,10 @@ class Forgetting:
         hasher = self._workspace.hasher
         conditions = []
         if request.session is not None:
-            wanted = request.session.strip()
-            recorded = (header["session"] or "" for header in self._recordings.headers(lambda _: None))
-            known = chain((memory.origin.session for memory in store.scan(_ALL)), recorded)
-            sessions = {session for session in known if len(wanted) >= _SHORTEST_ID and session.startswith(wanted)}
+            wanted, sessions = _typed(request.session), set()
+            if len(wanted) >= _SHORTEST_ID:
+                recorded = (header["session"] or "" for header in self._recordings.headers(lambda _: None))
+                sessions = store.sessions_starting_with(wanted) | {one for one in recorded if one.startswith(wanted)}
             conditions.append({f"session:{session}" for session in (wanted, *(sessions if len(sessions) == 1 else ()))})
         if request.conversation is not None:
             if session_keys.split(request.conversation)[0] not in ("", self._workspace.agent):
@@ -215,6 +215,24 @@ class Forgetting:
 
 def _spellings(person: str) -> set[Address]:
     return {addresses.qualified(person), addresses.recipient(person)}
+
+
+def _suspects(
+    store: Store, request: Request, prefixes: Sequence[str], conditions: list[set[str]], merged: set[str]
+) -> Iterable[Memory]:
+    """Return at least those that meet the request, and every commitment. An id or a session spares reading the rest."""
+    if request.person is not None or (not prefixes and request.session is None):
+        return store.scan(_ALL)
+    if prefixes:
+        direct = map(store.starting_with, prefixes)
+    else:
+        direct = map(store.of_session, [subject.removeprefix("session:") for subject in conditions[0]])
+    return chain(*direct, store.get(merged), store.scan(_ALL.with_any("type:commitment")))
+
+
+def _typed(argument: str) -> str:
+    """A store cannot be asked for what is not UTF-8."""
+    return argument.strip().encode(errors="replace").decode()
 
 
 def _meets(memory: Memory, conditions: list[set[str]]) -> bool:
