@@ -82,11 +82,11 @@ class Conversation:
     def turn(self, prompt, reply, injected=""):
         return self.begin(prompt, injected).end(reply)
 
-    def compact(self, summary):
+    def compact(self, summary, *, tells_its_end=True):
         self.hook("before_compaction", of_run=False, messageCount=len(self.history))
         self.hook("model_call_started", callId="summary").hook("model_call_ended", callId="summary")
         self.history = [{"role": "compactionSummary", "summary": summary}]
-        return self.hook("after_compaction", of_run=False, messageCount=1)
+        return self.hook("after_compaction", of_run=False, messageCount=1) if tells_its_end else self
 
     def taken(self):
         lines, self.lines = self.lines, []

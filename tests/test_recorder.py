@@ -204,8 +204,11 @@ def test_a_compaction_between_runs_gives_the_next_a_checkpoint_on_either_side(cl
     assert item(cli, "message:1") == "We talked."
 
 
-def test_a_compaction_inside_a_run_changes_the_later_contexts(cli):
-    record(Conversation().begin("Note it.").call("write", NOTE, "Written.").compact("I wrote it.").end("Done."))
+@pytest.mark.parametrize("tells_its_end", [True, False])
+def test_a_compaction_inside_a_run_changes_the_later_contexts(cli, tells_its_end):
+    chat = Conversation().begin("Note it.").call("write", NOTE, "Written.")
+    record(chat.compact("I wrote it.", tells_its_end=tells_its_end).end("Done."))
+    assert (last(cli)["reply"], last(cli)["steps"][4]["model_calls"]) == ("Done.", 1)
     assert last(cli)["checkpoints"] == ["start", "before-compaction", "after-compaction"]
     assert [one["text"] for one in cli.json("runs", "show", "last", "--step", 3)[3:]] == ["I wrote it."]
 

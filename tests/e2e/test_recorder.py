@@ -222,7 +222,9 @@ def test_an_overflow_and_its_retry_are_one_run(shop):
     shop.chat(key, "Overfill it.", overflow)
     shop.settle(retry)
     run = recorded(shop, "Overfill it.")
-    assert run["checkpoints"] == ["start", "before-compaction", "retry", "after-compaction"]
+    retried = ["retry"] * shop.release.uses_sqlite  # the older release goes on within the attempt
+    assert run["checkpoints"] == ["start", "before-compaction", *retried, "after-compaction"]
+    assert runs(shop, "show", run["id"], "--step", 2, "--item", "message:1")[0]["from"] == "compactionSummary"
     assert numbered(run) == ["model", "model"] and run["reply"] == "There is room again."
 
 

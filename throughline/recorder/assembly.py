@@ -112,8 +112,7 @@ class Assembly:
         message = section(event, "message")
         if message.get("role") == "toolResult":
             self._on_tool_result_persist(at, event)
-        # What OpenClaw itself writes as the assistant, such as the mirror of a delivery, has it as the provider.
-        elif message.get("role") == "assistant" and message.get("provider") != "openclaw":
+        elif messages.is_output(event):
             calls = self._of_attempt("model")
             if calls and "output" not in (step := calls[-1]):
                 steps.take_output(step, message)

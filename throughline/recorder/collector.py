@@ -38,6 +38,7 @@ class _Session:
         self.last_file = ""
         self.compaction: Json | None = None  # under way
         self.history: list[Json] | None = None  # before that compaction, where its hook tells it
+        self.last_call: list[Json] = []  # the hooks of the latest model call during that compaction
         self.waiting: list[Json] = []
         self.masker: RunMasker | None = None
 
@@ -57,7 +58,10 @@ class Collector:
             return
         if hook.startswith("model_call") and session.compaction:  # the summary, whose text no hook tells
             session.compaction["model_calls"] += hook == "model_call_started"
+            session.last_call = [line] if hook == "model_call_started" else [*session.last_call, line]
             return
+        if session.compaction and session.last_call and hook == "before_message_write" and messages.is_output(event):
+            self._resume(session)
         run_id = caller.get("runId") or event.get("runId")
         found = self._runs.get(run_id or session.run_id)
         # A job with a lasting session uses that session's id for every run.
@@ -106,6 +110,7 @@ class Collector:
             counts = {"messages_before": event.get("messageCount"), "tokens_before": event.get("tokenCount")}
             session.compaction = {"type": "compaction", "at": at, "model_calls": 0, **counts}
             session.history = messages.history_of(event["messages"]) if event.get("messages") else None
+            session.last_call = []
         elif hook == "after_compaction":
             step = session.compaction or {"type": "compaction", "at": at, "model_calls": 0}
             step |= {"messages_after": event.get("messageCount"), "tokens_after": event.get("tokenCount")}
@@ -118,6 +123,14 @@ class Collector:
         else:
             self._end_session(session, {"type": hook, "at": at, "reason": event.get("reason")})
         del session.waiting[:-_MAX_WAITING]
+
+    def _resume(self, session: _Session) -> None:
+        """No hook ends a compaction that fails, or after which 2026.7 retries. Then its last call was the run's own."""
+        if session.compaction and (found := self._runs.get(session.run_id)) and found.assembly.in_attempt:
+            session.compaction["model_calls"] -= 1
+            self._of_session(session, "after_compaction", session.last_call[0]["at"], {})
+            for line in session.last_call:
+                found.assembly.take(line["hook"], line["at"], line["event"])
 
     def _end_session(self, session: _Session, step: Json) -> None:
         if found := self._runs.get(session.run_id):

@@ -20,6 +20,12 @@ def in_context(messages: Any) -> list[Json]:
     return [message for message in items(messages) if section(message) and not message.get("excludeFromContext")]
 
 
+def is_output(written: Json) -> bool:
+    """Whether a model wrote the event's message. The mirror of a delivery has OpenClaw itself as its provider."""
+    message = section(written, "message")
+    return message.get("role") == "assistant" and message.get("provider") != "openclaw"
+
+
 def from_openclaw(message: Json) -> Json:
     blocks = [block for block in blocks_of(message.get("content") or message.get("summary")) if section(block)]
     optional = {
