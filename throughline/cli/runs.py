@@ -187,13 +187,11 @@ def opened_archive(workspace: str | None, agent_id: str | None, **flags: Any) ->
 
 
 def _found_host(program: str | None, timeout: int) -> Host:
-    from importlib.resources import files
-
     from throughline.recorder.replay.scratch import Host
 
     for number in (signal.SIGTERM, signal.SIGHUP):  # so that the scratch OpenClaw and its folder go too
         signal.signal(number, signal.default_int_handler)
-    return Host.find(program, str(files("throughline.adapters") / "openclaw_plugin"), timeout)
+    return Host(program, timeout)
 
 
 def _report(value: object, as_json: bool, lines: Iterable[str]) -> None:

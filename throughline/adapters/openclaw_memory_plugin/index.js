@@ -6,7 +6,9 @@ const TOOLS = read("./tools.json");
 const FLUSH = read("./flush.json");
 const WRITING_TOOLS = ["write", "edit", "apply_patch"];
 
-const ask = async (...request) => globalThis[Symbol.for("throughline.bridge")]?.ask?.(...request);
+// Either plugin may be loaded first.
+const shared = () => globalThis[Symbol.for("throughline.bridge")];
+const ask = async (...request) => shared()?.ask?.(...request);
 
 // OpenClaw asks for this without waiting, so it cannot come from the child. The limits are memory-core's.
 function flushPlan({ cfg, contextWindowTokens = Infinity }) {
@@ -34,18 +36,6 @@ export default {
       if (!WRITING_TOOLS.includes(event.toolName)) return undefined;
       return (await ask("slot_write", context, { arguments: event.params, paths: event.derivedPaths }))?.result;
     });
-    for (const tool of TOOLS) {
-      const forCaller = (context) => ({
-        ...tool,
-        label: tool.name,
-        catalogMode: "direct-only",
-        async execute(_id, args) {
-          const answer = await ask("tool", context, { tool: tool.name, arguments: args });
-          if (!answer || answer.error) throw new Error(answer?.error ?? "Memory is not available at the moment.");
-          return { content: [{ type: "text", text: answer.text }], details: {} };
-        },
-      });
-      api.registerTool(forCaller, { name: tool.name });
-    }
+    for (const tool of TOOLS) api.registerTool((context) => shared()?.toolFor?.(tool, context), { name: tool.name });
   },
 };

@@ -65,12 +65,22 @@ export default {
   register(api) {
     const forward = record(api, commandOf(api));
     const askAndRecord = async (hook, context, fields) => {
-      const answer = await ask(api, hook, context, fields, hook === "tool" ? WORK_WAIT_MS : PROMPT_WAIT_MS);
+      const answer = await ask(api, hook, context, fields, PROMPT_WAIT_MS);
       if (hook.endsWith("prompt") && answer?.result) forward("injected", answer.result, context);
       return answer;
     };
     // The memory slot's plugin asks through this one, so that both are served by one child.
     shared.ask = askAndRecord;
+    shared.toolFor = (tool, context) => ({
+      ...tool,
+      label: tool.name,
+      catalogMode: "direct-only",
+      async execute(_id, args) {
+        const answer = await ask(api, "tool", context, { tool: tool.name, arguments: args }, WORK_WAIT_MS);
+        if (!answer || answer.error) throw new Error(answer?.error ?? "Memory is not available at the moment.");
+        return { content: [{ type: "text", text: answer.text }], details: {} };
+      },
+    });
     api.registerService({
       id: "throughline",
       start: () => void (shared.child ??= start(api)),
@@ -83,18 +93,6 @@ export default {
     api.on("agent_end", async (_event, context) => {
       await ask(api, "turn_end", context, {}, WORK_WAIT_MS);
     });
-    for (const tool of TOOLS) {
-      const forCaller = (context) => ({
-        ...tool,
-        label: tool.name,
-        catalogMode: "direct-only",
-        async execute(_id, args) {
-          const answer = await ask(api, "tool", context, { tool: tool.name, arguments: args }, WORK_WAIT_MS);
-          if (!answer || answer.error) throw new Error(answer?.error ?? "Memory is not available at the moment.");
-          return { content: [{ type: "text", text: answer.text }], details: {} };
-        },
-      });
-      api.registerTool(forCaller, { name: tool.name });
-    }
+    for (const tool of TOOLS) api.registerTool((context) => shared.toolFor(tool, context), { name: tool.name });
   },
 };

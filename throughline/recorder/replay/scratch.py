@@ -3,9 +3,6 @@
 import os
 import re
 import secrets
-import shutil
-import signal
-import subprocess
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +10,9 @@ from urllib.parse import urlsplit
 
 import orjson
 
-from throughline.errors import ThroughlineError, UsageError
+from throughline.errors import ThroughlineError
+from throughline.host.command import OpenClaw
+from throughline.host.plugins import RECALL_SOURCE
 from throughline.model import Json
 from throughline.recorder.replay.proxy import CANARY, STAND_IN
 from throughline.sources.loose import items, section
@@ -25,15 +24,8 @@ _FOR_PROVIDERS = r"(?i).*_API_KEY|(https?|all)_proxy|NODE_EXTRA_CA_CERTS|SSL_CER
 
 
 class Host(NamedTuple):
-    program: str
-    plugin_source: str
+    program: str | None
     timeout: int  # seconds
-
-    @classmethod
-    def find(cls, program: str | None, plugin_source: str, timeout: int) -> "Host":
-        if not (found := shutil.which(program or "openclaw")):
-            raise UsageError(f"cannot find the command {program or 'openclaw'}: add it to PATH, or give --openclaw")
-        return cls(os.path.abspath(found), plugin_source, timeout)
 
 
 class Provider(NamedTuple):
@@ -64,8 +56,7 @@ class Scratch:
         self._folder, self._host, self._provider = Path(folder), host, provider
 
     def version(self) -> str:
-        found = re.search(r"\d{4}\.\d+\.\d+[\w.-]*", self._openclaw("--version"))
-        return found[0] if found else "unknown"
+        return self._openclaw().version() or "unknown"
 
     def run(self, proxy: str, window: int | None, *, self_test: bool = False) -> str:
         """Run one turn against the proxy, and return what OpenClaw would have delivered."""
@@ -74,7 +65,7 @@ class Scratch:
         config = self._config(proxy, max(window or _USUAL_WINDOW, _SMALLEST_WINDOW), self_test)
         (self._folder / "state/openclaw.json").write_bytes(orjson.dumps(config))
         # The recorded prompt stays with the proxy: OpenClaw would act on a command or a file's path in it.
-        output = self._openclaw("agent", "--local", "--agent", "main", "--message", "Replay the run.", "--json")
+        output = self._openclaw().run("agent", "--local", "--agent", "main", "--message", "Replay the run.", "--json")
         with suppress(ValueError):
             payloads = items(section(orjson.loads(output[output.index("{") :])).get("payloads"))
             return str(payloads[-1].get("text") or "") if payloads else ""
@@ -83,7 +74,7 @@ class Scratch:
     def _write_plugin(self) -> None:
         folder = self._folder / "plugin"
         folder.mkdir(0o700)
-        files = {name: Path(self._host.plugin_source, name).read_bytes() for name in ("replay.js", "hooks.js")}
+        files = {name: Path(RECALL_SOURCE, name).read_bytes() for name in ("replay.js", "hooks.js")}
         package = {"name": _PLUGIN, "version": "1.0.0", "type": "module", "openclaw": {"extensions": ["./replay.js"]}}
         manifest = {
             "id": _PLUGIN,
@@ -134,39 +125,20 @@ class Scratch:
             },
         }
 
-    def _openclaw(self, *arguments: str) -> str:
+    def _openclaw(self) -> OpenClaw:
         """The environment is built from nothing, so no variable leads to the real state or holds a channel's token."""
         (self._folder / "tmp").mkdir(exist_ok=True)
         environment = (self._provider.variables if self._provider else {}) | {
             **{name: os.environ[name] for name in _FOR_NODE if name in os.environ},
             "HOME": str(self._folder),
             "TMPDIR": str(self._folder / "tmp"),
-            "OPENCLAW_STATE_DIR": str(self._folder / "state"),
-            "OPENCLAW_CONFIG_PATH": str(self._folder / "state/openclaw.json"),
             "OPENCLAW_DISABLE_BONJOUR": "1",
             **dict.fromkeys(
                 ("NO_PROXY", "no_proxy"), f"127.0.0.1,{os.environ.get('NO_PROXY') or os.environ.get('no_proxy', '')}"
             ),
         }
-        with subprocess.Popen(
-            [self._host.program, *arguments],
-            cwd=self._folder,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            encoding="utf-8",
-            errors="replace",
-            start_new_session=True,
-        ) as process:
-            try:
-                output, errors = process.communicate(timeout=self._host.timeout)
-            except subprocess.TimeoutExpired:
-                raise ThroughlineError(f"OpenClaw did not end in {self._host.timeout} s: raise --timeout") from None
-            finally:
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(process.pid, signal.SIGKILL)  # OpenClaw starts itself again as a child
-        if process.returncode:
-            cause = " ".join((errors or output).split())[-300:]
-            raise ThroughlineError(f"the scratch OpenClaw failed: {cause}; see `throughline runs capabilities`")
-        return output
+        state, (program, seconds) = self._folder / "state", self._host
+        remedy = "see `throughline runs capabilities`, or raise --timeout"
+        return OpenClaw(
+            str(state), str(state / "openclaw.json"), program, remedy, seconds, environment, str(self._folder)
+        )
