@@ -42,7 +42,7 @@ class KeyLines:
             if form == "code":
                 dropped.append(("code block", ""))
             elif form != "heading" or markup.shortened(passage) not in covered:
-                context = ": ".join(filter(None, map(self._heading, headings)))
+                context = ": ".join(filter(None, map(self._heading, headings))) if headings else ""
                 last = narration and line == parts[-1].line and form == "prose"
                 if runs := list(self._runs(passage, dropped, listed=form == "item", under=bool(context), last=last)):
                     kept += [

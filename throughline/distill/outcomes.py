@@ -27,8 +27,10 @@ def reports_of(result: Json) -> list[Json]:
                 return reports
         elif text.startswith(("Error:", "ERROR:", "Error executing tool", "MCP error", "Failed to ")):
             reports.append({"ok": False})
+    if not reports:
+        return reports
     inner = (report.get(key) for report in reports for key in ("structuredContent", "result", "payload"))
-    return reports + [report for report in inner if type(report) is dict] if reports else reports
+    return reports + [report for report in inner if type(report) is dict]
 
 
 def succeeded(result: Json, reports: list[Json]) -> bool:

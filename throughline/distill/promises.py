@@ -1,7 +1,7 @@
 """Find the promises in a key line, and when each is due."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from datetime import datetime, time, timedelta, tzinfo
 from functools import cache
 
@@ -20,18 +20,21 @@ _CLOCK = r"\b(?:(at|by|before|um|bis) )?(\d\d?)(?:[:.](\d\d))? ?([ap]\.?m\b|uhr\
 class Promises:
     def __init__(self, rules: Json) -> None:
         self._rules = rules
-        self._hints_in = AhoCorasick([hint.lower() for hint in rules["hints"] if hint]).find_matches_as_indexes
-        self._tries_all = "" in rules["hints"]
+        hints = [hint.lower() for hint in rules["hints"]]
+        # An empty hint, which the library refuses, is in every text.
+        self._hinted: Callable[[str], object] = AhoCorasick(hints).find_matches_as_indexes if all(hints) else len
 
-    def find(self, line: str) -> Iterator[tuple[int, str]]:
-        """Yield each promise with its place in the line."""
-        for place, sentence in enumerate(sentences_of(line)) if self._hinted(line.lower()) else ():
-            lowered = sentence.lower()
-            if self._hinted(lowered) and self._any("patterns", lowered) and not self._any("unless", lowered):
-                yield place, sentence
-
-    def _hinted(self, lowered: str) -> bool:
-        return self._tries_all or bool(self._hints_in(lowered))
+    def find(self, line: str) -> list[tuple[int, str]]:
+        """Return each promise with its place in the line."""
+        if not self._hinted(line.lower()):
+            return []
+        return [
+            (place, sentence)
+            for place, sentence in enumerate(sentences_of(line))
+            if self._hinted(lowered := sentence.lower())
+            and self._any("patterns", lowered)
+            and not self._any("unless", lowered)
+        ]
 
     def _any(self, name: str, lowered: str) -> bool:
         return any(_compiled(pattern).search(lowered) for pattern in self._rules[name])
@@ -52,7 +55,7 @@ def terms_of_promise(text: str, said_at: int, zone: tzinfo | None, *, given: boo
     if given and re.match(r"\d{4}-\d\d-\d\d[T ]\d", text):
         return _due(times.to_local(times.parse_since(text, zone), zone))
     words = words_of(spelled_out(text))
-    spans = [length_at(words, place + 1) for place, word in enumerate(words) if word in ("in", "within")]
+    spans = [length_at(words, place + 1) for place, word in enumerate(words) if word in {"in", "within"}]
     if soon := next((span[0] for span in spans if span and span[0] < timedelta(1)), None):
         return _due(said + soon)
     day, hour = given_day(words, said) if given else due_in(words, said), _hour(text)
@@ -68,7 +71,7 @@ def _due(moment: datetime) -> Json:
 
 
 def _hour(text: str) -> time | None:
-    if "noon" not in text and not any(map(text.__contains__, "0123456789")):
+    if "noon" not in text and not _compiled("[0-9]").search(text):
         return None
     lowered = text.lower() if "afternoon" in text else text.lower().replace("noon", "12:00")
     for clock in _compiled(_CLOCK).finditer(lowered):

@@ -2,9 +2,10 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from importlib import import_module
 from typing import NamedTuple
 
 from throughline.errors import Busy, ThroughlineError, UsageError, from_os_error
@@ -17,7 +18,7 @@ from throughline.sources.installation import Installation, agent_id
 from throughline.workspace import Workspace
 
 Tell = Callable[[SessionReport | AgentReport], None]
-_WORKERS = 2  # a backfill runs beside the gateway, and each worker takes about 25 MB
+_WORKERS = 2  # a backfill runs beside the gateway, and each worker takes about 30 MB
 
 
 def choose_agents(installation: Installation, named: Mapping[str, str | None]) -> dict[str, str | None]:
@@ -37,77 +38,58 @@ def choose_agents(installation: Installation, named: Mapping[str, str | None]) -
 
 def run_agents(installation: Installation, agents: Mapping[str, str | None], plan: Plan, tell: Tell) -> None:
     """Tell each session's report as it is made, and then its agent's."""
-    jobs = [partial(_capture, installation, agent, path, plan) for agent, path in agents.items()]
+    jobs = [partial(_run_agent, installation, agent, path, plan) for agent, path in agents.items()]
     if plan.backfill and (os.cpu_count() or 1) > 1:
-        from throughline.operations.parallel import side_by_side
-
-        # This process fills the stores while its children capture.
-        receiver = _Receiver(plan, tell, drains_early=plan.drain)
-        for event in side_by_side(jobs, _WORKERS):
-            receiver.take(event)
+        _run_in_children(jobs, plan, tell)
     else:
         for job in jobs:
-            job(_Receiver(plan, tell, drains_early=False).take)
+            job(lambda event: None if isinstance(event, _Batch) else tell(event))
 
 
 class _Batch(NamedTuple):
+    """Memories have reached an inbox, and their capture goes on."""
+
+    agent: str
     workspace: str
 
 
-class _Captured(NamedTuple):
-    workspace: str | None
-    report: AgentReport
+_Send = Callable[[SessionReport | AgentReport | _Batch], None]
 
 
-_Event = SessionReport | _Batch | _Captured
+def _run_in_children(jobs: Sequence[Callable[[_Send], None]], plan: Plan, tell: Tell) -> None:
+    """This process drains while its children capture, which leaves them little to drain at the end."""
+    from throughline.operations.parallel import side_by_side
+
+    import_module("throughline.pipeline.session")  # once, rather than in each child
+    stored: Counter[str] = Counter()
+    helps = plan.drain
+    for event in side_by_side(jobs, _WORKERS):
+        if isinstance(event, AgentReport):
+            event.stored += stored[event.agent]
+        if not isinstance(event, _Batch):
+            tell(event)
+        elif helps:
+            try:
+                stored[event.agent] += drain(Workspace(event.workspace, plan.settings), plan.settings, wait=False)
+            except (ThroughlineError, OSError) as error:  # the agent's own drain tries again, and reports
+                helps = isinstance(error, Busy)
 
 
-def _capture(
-    installation: Installation, agent: str, path: str | None, plan: Plan, send: Callable[[_Event], None]
-) -> None:
-    report, folder = AgentReport(agent), None
+def _run_agent(installation: Installation, agent: str, path: str | None, plan: Plan, send: _Send) -> None:
+    report = AgentReport(agent)
+    workspace: Workspace | None = None
     with _reported(report):
         workspace = workspace_for(plan.settings, path, agent, installation.state_dir, create=not plan.dry_run)
-        folder = workspace.path
-        AgentCapture(installation, workspace, plan, report, send, partial(send, _Batch(folder))).run()
-    send(_Captured(folder, report))
-
-
-class _Receiver:
-    """Drains what is captured, and passes the reports on."""
-
-    def __init__(self, plan: Plan, tell: Tell, *, drains_early: bool) -> None:
-        self._plan, self._tell, self._drains_early = plan, tell, drains_early
-        self._stored: Counter[str] = Counter()
-
-    def take(self, event: _Event) -> None:
-        if isinstance(event, SessionReport):
-            self._tell(event)
-        elif isinstance(event, _Captured):
-            self._finish(*event)
-        elif self._drains_early:
-            try:
-                self._drain(Workspace(event.workspace, self._plan.settings), wait=False)
-            except (ThroughlineError, OSError):  # the agent's last drain tries again, and reports
-                self._drains_early = False
-
-    def _finish(self, folder: str | None, report: AgentReport) -> None:
-        plan = self._plan
-        if folder and not plan.dry_run and not report.notices:
+        AgentCapture(installation, workspace, plan, report, send, partial(send, _Batch(agent, workspace.path))).run()
+    if workspace and not plan.dry_run and not report.notices:
+        with _reported(report):
+            report.stored = drain(workspace, plan.settings, wait=plan.patient) if plan.drain else 0
+        if plan.drain and plan.mirror:
             with _reported(report):
-                workspace = Workspace(folder, plan.settings)
-                with _reported(report):
-                    if plan.drain:
-                        self._drain(workspace, wait=plan.patient)
-                with _reported(report):
-                    if plan.drain and plan.mirror:
-                        _follow_native_files(workspace, report)
-                report.stored = self._stored[folder]
-                record_run(workspace, report)
-        self._tell(report)
-
-    def _drain(self, workspace: Workspace, *, wait: bool) -> None:
-        self._stored[workspace.path] += drain(workspace, self._plan.settings, wait=wait)
+                _follow_native_files(workspace, report)
+        with _reported(report):
+            record_run(workspace, report)
+    send(report)
 
 
 def _follow_native_files(workspace: Workspace, report: AgentReport) -> None:

@@ -59,11 +59,17 @@ def blocks_of(content: Any) -> list[Json]:
 def text_of(content: Any) -> str:
     if type(content) is str:
         return content
-    return "\n".join([block.get("text") or "" for block in blocks_of(content) if block.get("type") in _TEXT_BLOCKS])
+    texts = []
+    for block in content if type(content) is list else blocks_of(content):
+        if block.get("type") in _TEXT_BLOCKS:
+            texts.append(block.get("text") or "")
+    return "\n".join(texts)
 
 
 def time_of(value: Any) -> int:
     """Return 0 for anything that is no time."""
+    if type(value) is int and _FIRST_MILLISECOND <= value < times.LATEST:
+        return value
     if type(value) is str:
         try:
             moment = datetime.fromisoformat(value)

@@ -1,6 +1,7 @@
 """What a store's index holds for a memory, and the expression that selects from it. Only the operators differ."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import orjson
@@ -57,6 +58,7 @@ def range_of(prefix: str) -> tuple[str, str]:
     return prefix, f"{prefix}\U0010ffff"
 
 
+@lru_cache(4096)
 def _token(label: str) -> str:
     """No word of a text can take this form."""
     return f"_{label.encode(errors='replace').hex()}"

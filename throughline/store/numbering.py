@@ -41,7 +41,8 @@ class Thread:
 
 
 def hour_of(at: int) -> int:
-    return min(max(at, 0) // times.HOUR, _LAST_HOUR)
+    hour = at // times.HOUR
+    return 0 if hour < 0 else hour if hour < _LAST_HOUR else _LAST_HOUR
 
 
 def threads_of_hour(at: int) -> tuple[int, int]:
