@@ -1,5 +1,6 @@
 import argparse
 import random
+import signal
 import sys
 import tempfile
 import time
@@ -45,6 +46,7 @@ def main():
     parser.add_argument("--seed", type=int, default=random.randrange(10_000), help="default: a fresh one")
     parser.add_argument("--publish", action="store_true", help="put what is measured into docs/benchmarks.md")
     given = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the scratch files are removed then too
     began, failed = time.monotonic(), []
     print(f"seed {given.seed}")
     with tempfile.TemporaryDirectory(prefix="throughline-bench-") as scratch:

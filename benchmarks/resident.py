@@ -12,6 +12,7 @@ from throughline.recall.query import STOP_WORDS
 from throughline.words import words_of
 
 _QUESTIONS = 60
+_TARGETS = {"usual": 1, "large": 0.5}  # on fewer lines a bare query takes less than showing its results would
 _WAYS = {
     "Python API": interfaces.api_recall,
     "`recall -`": interfaces.piped_recall,
@@ -33,7 +34,7 @@ def measure(folder, size, seed):
         for name, way in _WAYS.items():
             questions = [prose.question() for _ in range(_QUESTIONS)]
             with way(site) as recall:
-                ours = _asking(f"{name}, p95", recall, questions)._replace(target=0.5 if size == "large" else 1)
+                ours = _asking(f"{name}, p95", recall, questions)._replace(target=_TARGETS.get(size))
                 yield compared(ours, _asking("bare query", bare_query, questions))
     for name, reader in (("a question", ()), ("a reader who sees 0.1 %", ("--as", key_of(0)))):
         yield compared(Probe(f"`recall`, {name}", lambda r=reader: site.command("recall", prose.question(), *r), 1.75))
