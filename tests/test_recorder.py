@@ -11,6 +11,8 @@ import pytest
 
 from tests.forwarded import Conversation, memory_block, record, text_message
 from tests.rig import wait_until
+from throughline.config import load_settings
+from throughline.operations.recording import Recording
 from throughline.sources.transcript import zstd
 
 FERRY = memory_block("The ferry leaves at 06:40.")
@@ -144,6 +146,9 @@ def test_an_incognito_session_leaves_nothing(cli, key):
     [
         ({"password": "plum-tart"}, "Logged in.", "plum-tart"),
         ({"auth": {"pin": 482913}}, "Open.", "482913"),
+        ({"argv": ["login", "--password", "Hunter3xq9"]}, "In.", "Hunter3xq9"),
+        ({"env": [{"name": "DB_PASSWORD", "value": "Hunter2xq9"}]}, "In.", "Hunter2xq9"),
+        ({"password": {"new": "pear-flan"}}, "Changed.", "pear-flan"),
         ({}, "DB_PASSWORD=Xk29-fig-Lm", "Xk29-fig-Lm"),
         ({}, json.dumps({"text": json.dumps({"api_key": "Pq81-yew-Tt"})}), "Pq81-yew-Tt"),
         ({"password": "plumtart"}, json.dumps("seen\nplumtart"), "plumtart"),
@@ -165,6 +170,47 @@ def test_a_secret_that_is_a_word_of_the_format_leaves_the_run_readable(cli):
     record(errand(arguments={"password": "checkpoint", "passphrase": "assistant"}))
     assert kinds(last(cli)) == ["checkpoint", "model", "tool", "model"]
     assert set(last(cli)["steps"][2]["arguments"].values()) == {"[secret]"}
+
+
+def test_a_placeholder_key_does_not_mask_its_providers_name(cli):
+    config = {"models": {"providers": {"acme": {"apiKey": "acme"}}}}
+    (cli.home / ".openclaw" / "openclaw.json").write_text(json.dumps(config))
+    record(Conversation().turn("Which model?", "One from acme."))
+    assert (last(cli)["model"], last(cli)["reply"]) == ("acme/large", "One from acme.")
+
+
+def test_openclaws_note_on_the_turn_comes_after_the_prompt(cli):
+    chat = Conversation()
+    chat.history.append({"role": "custom", "content": "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>\nA chat."})
+    record(chat.turn("Hello.", "Hi."))
+    assert [one["name"] for one in cli.json("runs", "show", "last", "--step", 1)][-2:] == ["prompt", "message:1"]
+
+
+def test_two_runs_do_not_part_at_the_clock_in_their_prompts(cli):
+    for minute, reading in ((44, "9 C"), (46, "1 C")):
+        prompt = f"[Mon 2027-01-04 15:{minute} UTC] Check.\nCurrent time: 15:{minute}"
+        record(Conversation().begin(prompt).call("read", {}, reading).end("Done."))
+    assert cli.json("runs", "diff", *(run["id"] for run in cli.json("runs", "list")))["first"]["step"] == 2
+
+
+def test_a_run_that_is_saved_again_is_masked_under_the_present_rules(cli):
+    recording, chat = Recording(load_settings(), print), Conversation().turn("The locker is ACME-123456.", "Noted.")
+    for line in chat.taken().splitlines():
+        recording.take(json.loads(line), len(line))
+    assert "ACME-123456" in unpacked(cli)
+    cli.write_config("capture_rules/mine.toml", "[secrets]\npatterns = ['ACME-\\d{6}']\n")
+    cli("forget", "--secrets", "--yes")
+    recording.take(json.loads(chat.hook("session_end", of_run=False, reason="reset").taken()), 0)
+    assert "ACME-123456" not in unpacked(cli)
+
+
+def test_doctor_fails_on_a_retention_that_cannot_apply_and_undo_deletes_the_runs(cli, monkeypatch):
+    record(Conversation().turn("Hello.", "Hi."))
+    config = {"plugins": {"entries": {"throughline": {"config": {"record": ["main"]}}}}}
+    (cli.home / ".openclaw" / "openclaw.json").write_text(json.dumps(config))
+    assert "delete the recorded runs" in cli("setup", "--undo", "--dry-run").stdout
+    monkeypatch.setenv("THROUGHLINE_RECORD_RETENTION", "30m")
+    assert "FAIL recordings of main expire: record_retention" in cli("doctor", code=1).stdout
 
 
 def test_a_picture_is_not_kept(cli):

@@ -8,6 +8,7 @@ import pytest
 
 from tests.forwarded import Conversation, memory_block, record
 from tests.test_recorder import FERRY, NOTE, errand, installation  # noqa: F401
+from throughline.errors import UsageError
 from throughline.recorder import steps
 from throughline.recorder.archive import Archive
 from throughline.recorder.replay.fixtures import read_fixtures
@@ -108,6 +109,14 @@ def test_a_patch_reads_the_same_from_windows(recorded, file):
     assert windows == read_patches(file(text)) and asked(recorded(errand()), windows)[0] == "Be brief.\nSay café."
 
 
+def test_a_patch_of_the_prompt_that_hits_the_memory_changes_it_and_a_call_cannot_be_patched(recorded):
+    run = recorded(errand(injected="").turn("When?", "Soon.", FERRY))
+    context = Player(run, Plan(patches=[Patch("", "prompt", "tram", "ferry")])).steps[0]["context"]
+    assert context["memory"] == FERRY.replace("ferry", "tram")
+    with pytest.raises(UsageError, match="cannot be patched"):
+        Player(run, Plan(patches=[Patch("", "message:2", "x", "(calls)")]))
+
+
 def test_a_patch_holds_through_a_retry(recorded):
     chat = Conversation().begin("When?", FERRY).speak(stop="error").end().attempt(f"{FERRY}\n\nWhen?")
     player = Player(recorded(chat.end("Soon.")), Plan(patches=[Patch("", "memory")]))
@@ -132,6 +141,8 @@ def test_a_later_checkpoint_keeps_the_steps_numbers(recorded, file):
         ("--patch", "[[patch]]\nitem = 'memory'\ndrop = false", "exactly one of drop, text"),
         ("--patch", "[[patch]]\nitem = 'message:9'\ndrop = true", "it has settings, system"),
         ("--patch", "[[patch]]\nitem = 'guidance'\ndrop = true", "no item 'guidance'"),
+        ("--patch", "[[patch]]\nitem = 'guidance'\ntext = ''", "no item 'guidance'"),
+        ("--patch", "[[patch]]\nitem = 'settings'\nfind = '200000'\ntext = '\"1\"'", "context_tokens must be"),
         ("--patch", "[[patch]]\nitem = 'prompt'\ndrop = true", "replace it instead"),
         ("--patch", "[[patch]]\nitem = 'system'\nfind = 'absent'\ntext = ''", "does not hold that text"),
         ("--patch", "[[patch]]\nitem = 'tools'\ntext = '[1]'", "must be JSON"),
@@ -146,7 +157,7 @@ def test_a_later_checkpoint_keeps_the_steps_numbers(recorded, file):
         ("--from", None, "choose from start"),
         ("--model", None, "add --live"),
         ("--openclaw", None, "cannot find the command"),
-        ("--fixtures", None, "cannot read"),
+        ("--fixtures", None, "there is no file"),
     ],
 )
 def test_wrong_input_stops_before_openclaw_starts(cli, file, option, text, said):

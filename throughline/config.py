@@ -87,6 +87,8 @@ def read_toml(path: str) -> Json:
         raise UsageError(f"{path} is not UTF-8: save it as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}; correct it and run again") from None
+    except FileNotFoundError:
+        raise UsageError(f"there is no file {path}: correct the path") from None
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}; check its owner and mode") from None
 

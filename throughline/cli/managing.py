@@ -43,7 +43,7 @@ def setup(
     """Connect OpenClaw or Claude Code to Throughline, and capture OpenClaw's history."""
     from throughline.operations import schedule as scheduler
     from throughline.operations.running import choose_agents
-    from throughline.operations.setup import Setup, Step
+    from throughline.operations.setup import Setup, Step, erasing_recordings
 
     if flags.pop("host") == "claude-code":
         from throughline.cli.claude_code import set_up
@@ -69,6 +69,7 @@ def setup(
     if schedule:
         steps.append(Step(scheduler.describe(), partial(scheduler.install, settings, installation.state_dir)))
     if undo:
+        steps += erasing_recordings(settings, installation)
         steps.append(Step("remove Throughline's timers, if there are any", scheduler.remove))
     plan = [line for step in steps for line in step.description.splitlines()]
     plan += [] if undo else [f"backfill {', '.join(agents)} into {settings.home}"]

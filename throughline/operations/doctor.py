@@ -15,6 +15,7 @@ from throughline.host import plugins, wiring
 from throughline.model import Json
 from throughline.operations import health
 from throughline.operations.workspaces import workspace_for
+from throughline.pipeline.recordings import limits_of
 from throughline.recall.readers import standing_of
 from throughline.sources.agent import AgentSource
 from throughline.sources.installation import Installation
@@ -43,6 +44,8 @@ def examine(settings: Settings, named: dict[str, str | None]) -> Iterator[Check]
     yield from _connection(settings, installation)
     if (journal := Journal.of(settings, installation.state_dir)).mode != "off":
         yield Check("no takeover left unfinished", None, journal.unfinished)
+    if recorded := items(section(installation.config, "plugins", "entries", wiring.PLUGIN, "config").get("record")):
+        yield Check(f"recordings of {', '.join(map(str, recorded))} expire", None, _not_expiring(settings))
     for agent, path in agents.items():
         yield from _storage(installation, agent)
         try:
@@ -65,6 +68,14 @@ def _storage(installation: Installation, agent: str) -> Iterator[Check]:
     unknown = [problem for problem in problems if "upgrade Throughline" in problem]
     yield Check("state readable", agent, "; ".join(p for p in problems if p not in unknown) or None)
     yield Check("schema known", agent, "; ".join(unknown) or None)
+
+
+def _not_expiring(settings: Settings) -> str | None:
+    try:
+        limits_of(settings)
+    except ThroughlineError as error:
+        return str(error)
+    return None
 
 
 def _unwritable(workspace: Workspace) -> str | None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -15,7 +16,9 @@ from throughline.errors import ThroughlineError, UsageError
 from throughline.files import read_bytes, write_whole
 from throughline.host import plugins, wiring
 from throughline.host.command import OpenClaw
+from throughline.pipeline.recordings import RecordingsFolder
 from throughline.sources.installation import Installation
+from throughline.workspace import default_workspace
 
 _OWNER_MARK = "  # added by `throughline setup`"
 
@@ -120,3 +123,10 @@ class Setup:
             write_whole(self._policy, "".join(lines).encode())
         else:
             os.remove(self._policy)
+
+
+def erasing_recordings(settings: Settings, installation: Installation) -> list[Step]:
+    """With the plugin and the timers gone, nothing would expire them."""
+    workspaces = (default_workspace(settings, agent, installation.state_dir) for agent in installation.agents())
+    folders = (folder.path for folder in map(RecordingsFolder, workspaces) if folder.names())
+    return [Step(f"delete the recorded runs in {path}", partial(shutil.rmtree, path)) for path in folders]

@@ -41,7 +41,7 @@ class RecordingsFolder:
         """Remove the runs that are too old, then the oldest of those that take too much room. Return how many."""
         if not os.path.isdir(self.path):
             return 0
-        before, room = _limits(settings)
+        before, room = limits_of(settings)
         removed = 0
         with self.changing():
             self.sweep()
@@ -62,7 +62,7 @@ class RecordingsFolder:
                     shutil.rmtree(self.file(name))
 
 
-def _limits(settings: Settings) -> tuple[int, int]:
+def limits_of(settings: Settings) -> tuple[int, int]:
     length = times.length_of(settings.record_retention)
     if length is None or length < times.HOUR:
         raise UsageError(

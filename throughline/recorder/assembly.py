@@ -17,6 +17,7 @@ from throughline.sources.loose import items, section
 _CALL_SETTINGS = {"api": "api", "transport": "transport", "contextTokenBudget": "context_tokens"}
 _OUTPUT_SETTINGS = {"harnessId": "runtime", "reasoningEffort": "thinking", "fastMode": "fast"}
 _BOUNDS = ("model", "checkpoint", "compaction")
+_TURN_NOTE = "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>"
 _HEAD = ("settings", "system", "tools")
 
 
@@ -92,7 +93,12 @@ class Assembly:
                 place = next(place for place, step in enumerate(self._steps) if step["type"] == "compaction")
                 self._checkpoint(self._steps[place]["at"], [steps.BEFORE_COMPACTION], before, place)
         history = messages.history_of(event.get("historyMessages"))
-        self._checkpoint(at, names, head | steps.numbered_history(history) | tail)
+        numbered = list(steps.numbered_history(history).items())
+        # OpenClaw lists its note on the turn with the history, and sends it after the prompt.
+        place = len(numbered) - bool(
+            history and history[-1]["text"].startswith(_TURN_NOTE) and history[-1]["role"] == "custom"
+        )
+        self._checkpoint(at, names, head | dict(numbered[:place]) | tail | dict(numbered[place:]))
         self._attempt_from, self._written, self._earlier, self._compaction = len(self._steps), [], None, None
         self.in_attempt = True
         self.run |= {"status": "unfinished", "error": None}

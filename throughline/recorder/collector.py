@@ -201,6 +201,7 @@ class Collector:
     def _save(self, run_id: str) -> None:
         found = self._runs[run_id]
         found.saved_at, found.changed = times.now(), False
+        found.masker.use(toolkit_for(self._settings.config_dir).secrets)  # or it would undo a `forget --secrets`
         if self._archive.save(found.masker(found.assembly.run), only_beside=found.saved_as):
             found.saved_as = name_of(found.assembly.run)
             for session in self._sessions.values():

@@ -1,6 +1,7 @@
 """Find where two runs part. Times, ids, usage and reasoning differ by chance, and are not compared."""
 
 import difflib
+import re
 from collections.abc import Iterator
 from itertools import islice, zip_longest
 from typing import NamedTuple
@@ -10,6 +11,11 @@ from throughline.recorder import messages, steps
 
 _EXCERPT_LINES = 12
 _EXCERPT_WIDTH = 160
+# What OpenClaw stamps on a prompt, which no two runs share.
+_STAMPS = re.compile(
+    r"(?m)^(?:Current time|Reference UTC): .*|\[\w{3} \d{4}-\d\d-\d\d \d\d:\d\d[^\]\n]{0,40}\]"
+    r'|\\?"(?:timestamp|message_id)\\?": ?\\?"[^"\n]{0,60}"|\bsession(?:Id)?=\S+'
+)
 _MAX_LINES = 2000  # given to difflib, which can take quadratic time
 
 
@@ -21,6 +27,7 @@ class _Step(NamedTuple):
 def compare(first: Json, second: Json) -> Json:
     """`differences` are in order, and an item that stays different is listed once. `first` is where the runs part."""
     differences = []
+    replayed = first.get("replay_of", first["id"]) == second.get("replay_of", second["id"])  # a stamp may be patched
     known: set[tuple[str, str | None, str | None]] = set()
     for number, (a, b) in enumerate(zip_longest(_steps(first), _steps(second)), 1):
         if not a or not b or a.parts.keys() != b.parts.keys():
@@ -30,7 +37,7 @@ def compare(first: Json, second: Json) -> Json:
         for part in a.parts:
             changed = _changed(a.parts[part], b.parts[part])
             if part == "input":
-                changed = [change for change in changed if change not in known]
+                changed = [change for change in changed if change not in known and (replayed or _matters(*change))]
                 known.update(changed)
             if changed:
                 title = a.title if a.title == b.title else f"{a.title} against {b.title}"
@@ -66,6 +73,10 @@ def _steps(run: Json) -> Iterator[_Step]:
             result = {"result": step["result"]["text"], "outcome": steps.tool_outcome(step)} if "result" in step else {}
             call = {"call": messages.spell_call(step["tool"], step["arguments"])}
             yield _Step(f"tool {step['tool']}", {"call": call, "result": result})
+
+
+def _matters(name: str, a: str | None, b: str | None) -> bool:
+    return a is None or b is None or _STAMPS.sub("", a) != _STAMPS.sub("", b)
 
 
 def _outcome(run: Json) -> dict[str, str]:

@@ -8,13 +8,16 @@ import orjson
 
 from throughline.distill.secrets import MASK, Masker, SecretFinder
 from throughline.model import Json
+from throughline.sources.loose import section
 
 # The fields that hold the run together. A password such as "model" must leave them alone.
 _STRUCTURE = frozenset(
     {"type", "role", "id", "call", "name", "names", "tool", "stop", "status", "source", "hooks", "subjects"}
-    | {"agent", "session", "kind", "replay_of", "checkpoint", "openclaw", "mode"}
+    | {"agent", "session", "kind", "replay_of", "checkpoint", "openclaw", "mode", "provider", "model"}
 )
 _FREE_FORM = ("arguments", "params")  # whoever calls a tool chooses these keys
+_HOLDS_SECRETS = re.compile(r"(?i).*pass(?:word|phrase)s?")
+_VALUE_KEYS = ("old", "new", "current", "confirm", "value", "text")
 _SHORTEST_NUMBER = 100
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t", '"': '"'}
 
@@ -26,10 +29,17 @@ class RunMasker:
         self._mask: Masker = earlier._mask if earlier else Masker()
         self._searched: set[int] = set()
 
+    def use(self, finder: SecretFinder) -> None:
+        """Search everything again if the rules have changed."""
+        if finder is not self._finder:
+            self._finder, self._searched = finder, set()
+
     def learn_config(self, config: Json) -> None:
         """OpenClaw's own keys and tokens, which a tool may print with no label beside them."""
+        # A local provider takes its own name for a key.
+        placeholders = {name + end for name in section(config, "models", "providers") for end in ("", "-local")}
         for text in _labelled(config):
-            self.learn(self._finder.find(text))
+            self.learn([secret for secret in self._finder.find(text) if secret not in placeholders])
 
     def __call__(self, run: Json) -> Json:
         for text, spoken in texts_in(run):
@@ -86,7 +96,8 @@ def texts_in(value: Any, *, spoken: bool = False) -> Iterator[tuple[str, bool]]:
     elif isinstance(value, dict):
         for name, item in value.items():
             if name in _FREE_FORM:
-                yield from texts_in(list(_labelled(item)))
+                # As a whole too: a label may stand beside its value, as in a command's words.
+                yield from texts_in([*_labelled(item), orjson.dumps(item).decode()])
             elif name not in _STRUCTURE and name != "tools":
                 yield from texts_in(item, spoken=name == "text" and value.get("role") == "assistant")
 
@@ -95,6 +106,7 @@ def _labelled(value: Any, name: str = "") -> Iterator[str]:
     if isinstance(value, dict):
         for key, item in value.items():
             yield from _labelled(item, key)
+            yield from _labelled(item, name) if _HOLDS_SECRETS.fullmatch(name) and key in _VALUE_KEYS else ()
     elif isinstance(value, list):
         for item in value:
             yield from _labelled(item, name)

@@ -32,12 +32,15 @@ def patched(context: Json, patches: list[Patch]) -> Json:
     context = dict(context)
     for patch in patches:
         name = patch.item
-        if name not in context and (name not in _ADDABLE or patch.text is None or patch.find):
+        if name not in context and (name not in _ADDABLE or not patch.text or patch.find):
             raise UsageError(f"{patch.where}: the context has no item {name!r}; it has {steps.spell_names(context)}")
         text = _new_text(patch, context.get(name, ""))
         if name in steps.INJECTED:
             context = _with_injection(context, name, text)
         elif text is not None:
+            for part in steps.INJECTED if patch.find else ():
+                if _host_of(context, part) == name:
+                    context[part] = context[part].replace(patch.find, patch.text or "")
             context[name] = _replacement(patch, context, text)
         elif name in ("prompt", "settings"):
             raise UsageError(f"{patch.where}: a model call needs its {name}; replace it instead")
@@ -65,6 +68,10 @@ def _new_text(patch: Patch, value: Any) -> str | None:
     if not patch.find:
         return patch.text
     text = value["text"] if ":" in patch.item else steps.text_of(value)
+    if patch.find not in text and patch.find in steps.text_of(value):
+        raise UsageError(
+            f"{patch.where}: that is in a call or the reasoning, which cannot be patched: drop the message"
+        )
     if patch.find not in text:
         raise UsageError(
             f"{patch.where}: {patch.item} does not hold that text; `runs show --item {patch.item}` prints it"
@@ -87,6 +94,8 @@ def _replacement(patch: Patch, context: Json, text: str) -> Any:
     entries, keys = ([value], ("provider", "model")) if name == "settings" else (value, ("name",))
     if type(value) is not type(old) or not all(type(e) is dict and all(e.get(key) for key in keys) for e in entries):
         raise UsageError(f"{patch.where}: {name} must be JSON of the form that `runs show --item {name}` prints")
+    if name == "settings" and type(value.get("context_tokens", 0)) is not int:
+        raise UsageError(f"{patch.where}: context_tokens must be a whole number, without quotes")
     return value
 
 
@@ -94,17 +103,15 @@ def _with_injection(context: Json, name: str, text: str | None) -> Json:
     if not (host := _host_of(context, name)):
         if "prompt" not in context:
             raise UsageError(f"this checkpoint has no prompt to put {name} before: start from another")
-        rest = {key: value for key, value in context.items() if key != "prompt" and not key.startswith("step:")}
-        return rest | {name: text, "prompt": f"{text}\n\n{context['prompt']}"} | _later(context) if text else context
+        entries, place = list(context.items()), list(context).index("prompt")
+        return dict(
+            [*entries[:place], (name, text), ("prompt", f"{text}\n\n{context['prompt']}"), *entries[place + 1 :]]
+        )
     if text:
         return context | {name: text, host: context[host].replace(context[name], text, 1)}
     return {key: value for key, value in context.items() if key != name} | {
         host: steps.without(context[host], context[name])
     }
-
-
-def _later(context: Json) -> Json:
-    return {name: value for name, value in context.items() if name.startswith("step:")}
 
 
 def _host_of(context: Json, part: str) -> str | None:
