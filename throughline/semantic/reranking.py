@@ -8,6 +8,7 @@ from throughline.store import Selection, Store
 from throughline.store.numbering import ACTION, DERIVED, THREAD_SHIFT
 
 # What its log-odds are worth, in the units of the ranking: the line's own, and its thread's best.
+# Chosen from a grid of nine on LoCoMo; the gain holds on each conversation when it is left out of the choice.
 _OWN, _THREAD = 0.2, 0.8
 _LINES = 20
 _LEAD_IN = 200  # characters of the turn before, which often names what the line calls "it"
