@@ -45,9 +45,11 @@ e2e: $(VENV)/dev-installed $(OPENCLAW)/2026.9.6/node_modules/.bin/openclaw $(OPE
 	OPENCLAW_BIN=$(word 2,$^) CLAUDE_CODE_BIN=$(CLAUDE_CODE) $(ISOLATED) tests/e2e/test_*.py
 	OPENCLAW_BIN=$(word 3,$^) $(ISOLATED) tests/e2e/test_one_person.py
 
-soak: $(VENV)/dev-installed $(OPENCLAW)/2026.9.6/node_modules/.bin/openclaw
+soak: $(VENV)/dev-installed $(OPENCLAW)/2026.9.6/node_modules/.bin/openclaw $(OPENCLAW)/2026.7.35/node_modules/.bin/openclaw
 	SOAK=1 $(BIN)/pytest tests/soak tests/test_watch.py
 	SOAK=1 OPENCLAW_BIN=$(word 2,$^) $(ISOLATED) tests/e2e/test_plugin.py -k busy
+	SOAK=1 OPENCLAW_BIN=$(word 2,$^) $(ISOLATED) tests/e2e/test_control.py
+	OPENCLAW_BIN=$(word 3,$^) $(ISOLATED) tests/e2e/test_control.py tests/e2e/test_recorder.py
 
 # BENCH chooses a part, as in BENCH="--section jsonl --size usual".
 bench: $(VENV)/dev-installed

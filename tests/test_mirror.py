@@ -197,3 +197,20 @@ def test_forgetting_a_mirrored_passage_keeps_it_out_and_names_the_live_file(site
     assert cited(site, "gate code") == [] and site.failing() == set()
     site.control("activate")
     assert site.cli.recall("gate code") == [] and site.cli.recall("boiler")
+
+
+@pytest.mark.parametrize(
+    ("agents", "variable", "folder"),
+    [
+        ({"entries": {"main": {}}}, "", ".openclaw/workspace"),
+        ({"entries": {"main": {}}}, "~/desk", "desk"),
+        ({"entries": {"main": {}, "other": {}}}, "~/desk", ".openclaw/workspace-main"),
+        ({"entries": {"main": {}, "other": {}}, "defaults": {"workspace": "~/all"}}, "", "all/main"),
+        ({"entries": {"other": {}, "main": {"default": True}}}, "", ".openclaw/workspace"),
+        ({"list": [{"id": "main"}, {"id": "other"}]}, "", ".openclaw/workspace"),
+    ],
+)
+def test_an_agents_folder_is_where_openclaw_puts_it(site, monkeypatch, agents, variable, folder):
+    site.state.configure(site.config | {"agents": agents})
+    monkeypatch.setenv("OPENCLAW_WORKSPACE_DIR", variable)
+    assert site.control("install", "--agent-id", "main")["agents"][0]["folder"] == str(site.cli.home / folder)

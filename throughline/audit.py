@@ -14,8 +14,7 @@ import orjson
 
 from throughline import times
 from throughline.errors import UsageError
-from throughline.files import locked, open_private, read_bytes, write_whole
-from throughline.folders import private_folder
+from throughline.files import locked, open_private, private_folder, read_bytes, write_whole
 from throughline.model import Json
 from throughline.workspace import Workspace
 

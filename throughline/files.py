@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from throughline.errors import Busy
@@ -30,11 +30,7 @@ def write_whole(path: str, data: bytes, *, durable: bool = True) -> None:
             os.fsync(file.fileno())
     os.replace(partial, path)
     if durable:
-        folder = os.open(os.path.dirname(path), os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        fsync_all([os.path.dirname(path)])
 
 
 @contextmanager
@@ -46,3 +42,21 @@ def locked(path: str, *, busy: str | None = None) -> Iterator[None]:
         except BlockingIOError:
             raise Busy(busy) from None
         yield
+
+
+def private_folder(path: str) -> None:
+    """For what must reach neither another user nor a git repository that the workspace lies in."""
+    if not os.path.exists(ignore := os.path.join(path, ".gitignore")):
+        os.makedirs(path, mode=0o700, exist_ok=True)
+        with open(ignore, "w", opener=open_private) as file:
+            file.write("*\n")
+
+
+def fsync_all(paths: Iterable[str]) -> None:
+    """Files or folders. Waiting once all are written is many times faster than waiting for each."""
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -11,8 +11,7 @@ from xxhash import xxh32_hexdigest
 
 from throughline.config import Settings
 from throughline.errors import ThroughlineError, UsageError
-from throughline.files import read_bytes, write_whole
-from throughline.folders import private_folder
+from throughline.files import private_folder, read_bytes, write_whole
 from throughline.model import Json
 
 VERSION = 1

@@ -12,8 +12,7 @@ from throughline.control.mirror import remove_mirror
 from throughline.control.shadow import POINTER, Shadow
 from throughline.control.snapshot import Changes, digest_of
 from throughline.errors import ThroughlineError, UsageError
-from throughline.files import locked, read_bytes, write_whole
-from throughline.folders import private_folder
+from throughline.files import locked, private_folder, read_bytes, write_whole
 from throughline.host.command import OpenClaw
 from throughline.sources.installation import Installation
 from throughline.workspace import Workspace

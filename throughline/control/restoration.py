@@ -11,7 +11,7 @@ from throughline.control.plane import Plane, require_whole
 from throughline.control.shadow import Shadow
 from throughline.control.snapshot import digest_of
 from throughline.errors import ThroughlineError
-from throughline.folders import fsync_all
+from throughline.files import fsync_all
 from throughline.model import Json
 from throughline.workspace import Workspace
 

@@ -12,8 +12,7 @@ from throughline.control.journal import Journal
 from throughline.control.mirror import Mirror, remove_mirror
 from throughline.control.snapshot import Changes, Snapshot
 from throughline.errors import ThroughlineError, UsageError
-from throughline.files import locked, read_bytes, write_whole
-from throughline.folders import private_folder
+from throughline.files import locked, private_folder, read_bytes, write_whole
 from throughline.sources.installation import Installation
 from throughline.store import Store, open_store
 from throughline.workspace import Workspace

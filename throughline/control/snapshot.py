@@ -13,8 +13,7 @@ import orjson
 
 from throughline.control import native
 from throughline.errors import ThroughlineError, UsageError
-from throughline.files import read_bytes, write_whole
-from throughline.folders import fsync_all
+from throughline.files import fsync_all, read_bytes, write_whole
 from throughline.workspace import Workspace
 
 VERSION = 1

@@ -9,8 +9,7 @@ from contextlib import contextmanager, suppress
 from throughline import times
 from throughline.config import Settings
 from throughline.errors import Busy, UsageError
-from throughline.files import locked
-from throughline.folders import private_folder
+from throughline.files import locked, private_folder
 from throughline.workspace import Workspace
 
 SCRATCH_PREFIX, SCRATCH_LOCK = "replay-", "replay.lock"

@@ -80,9 +80,13 @@ class Installation:
         if own := section(entries, agent).get("workspace"):
             return _expand(str(own))
         marked = [name for name in entries if section(entries, name).get("default")]
-        is_default = agent == next(iter(marked or entries), "main")
+        # In the older `agents.list` the first is the default. Of several `entries`, none is unless it is marked.
+        sole_or_first = entries if len(entries) < 2 or not section(self.config, "agents", "entries") else [None]
+        is_default = agent == next(iter(marked or sole_or_first), "main")
         if common := section(self.config, "agents", "defaults").get("workspace"):
             return _expand(str(common) if is_default else os.path.join(str(common), agent))
+        if is_default and (named := os.environ.get("OPENCLAW_WORKSPACE_DIR", "").strip()):
+            return _expand(named)
         return os.path.join(self.state_dir, "workspace" if is_default else f"workspace-{agent}")
 
     def storage(self, agent: str) -> tuple[list[str], list[str]]:
