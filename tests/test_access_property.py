@@ -1,4 +1,4 @@
-"""Random conversations, deliveries and policies, against a plain model of the table in docs/access.md."""
+"""Random conversations, deliveries and policies, against a plain model of the table in docs/privacy.md."""
 
 import json
 import tempfile

@@ -1,4 +1,4 @@
-"""Memory across an OpenClaw agent's chats, cron jobs and heartbeats. docs/python.md describes this interface."""
+"""Memory across an OpenClaw agent's chats, cron jobs and heartbeats. docs/reference.md describes this interface."""
 
 from __future__ import annotations
 

@@ -46,8 +46,6 @@ def test_links_and_anchors_resolve(page):
         return target.exists() and (not fragment or fragment in map(anchor, re.findall(r"(?m)^#+ (.*)", prose(target))))
 
     broken = [link for link in re.findall(r"\]\((?!https?:)(.*?)\)", prose(page)) if not resolves(link)]
-    if (page.name, broken) == ("control-plane.md", ["access.md"]):
-        pytest.xfail("the link should lead to privacy.md#who-sees-what")
     assert broken == []
 
 

@@ -28,7 +28,7 @@ def enrich(
 ) -> Enrichment:
     """`told` holds the ids that the session still has in its history, and `project` is where the host works."""
     budget, providers, message = settings.context_budget, providers_of(settings), message[-_LONGEST_MESSAGE:]
-    passages = []
+    library.reranks, passages = False, []  # no turn waits for a reranker
     if library.sees_everything:  # a file has no audience, so it is the owner's alone
         passages = [one for one in _passages(library, settings, message, host, project) if one.id not in told]
     # Files are sure of half the budget, and each side may use what the other leaves.

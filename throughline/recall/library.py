@@ -15,6 +15,7 @@ from throughline.recall import digest, notes
 from throughline.recall.shelf import OpenStores, Shelf
 from throughline.recall.showing import describe_store
 from throughline.store import Selection
+from throughline.store.terms import labels_of
 from throughline.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ class Library:
         """With no identity, the reader is the operator."""
         self.zone = workspace.zone(settings)
         self._stores = stores or OpenStores()
-        self._reranks = stores is None  # a resident process lends its stores, and no turn may wait for a reranker
+        self.reranks = stores is None  # a resident process lends its stores, and no turn may wait for a reranker
         self._caller: Caller | None = None
         self._visit: tuple[int | None, frozenset[str]] = (None, frozenset())
         views = [(workspace, access.EVERYTHING)]
@@ -60,7 +61,6 @@ class Library:
     def resume(self, session_key: str, last_spoke: int | None) -> None:
         """Place the operator in a session of another host, so that `recent` tells what is news there."""
         place = session_keys.place_of(session_key, "", self.workspace.hasher)
-        self._reranks = False
         self._visit = (last_spoke, frozenset([access.history_label(place.kind, place.conversation)]))
 
     def count(self) -> int:
@@ -90,7 +90,7 @@ class Library:
             return self._newest([wanted] * len(self._shelves), limit) if types or labels else []
         now = times.to_local(times.now(), self.zone)
         found = [
-            shelf.search(query, wanted._replace(view=shelf.view), limit, now, rerank=self._reranks)
+            shelf.search(query, wanted._replace(view=shelf.view), limit, now, rerank=self.reranks)
             for shelf in self._shelves
         ]
         return [shown for _, shown in islice(merge(*found, key=lambda hit: -hit[0]), limit)]
@@ -139,8 +139,8 @@ class Library:
         self._origin()
         store, prefix = self._own.store, commitment_id.strip().lower()
         with store.transaction():
-            visible = store.scan(Selection(access.without_shares(self._own.view)).with_any("type:commitment"))
-            found = [memory for memory in visible if len(prefix) >= 6 and memory.id.startswith(prefix)]
+            named, own = store.starting_with(prefix) if len(prefix) >= 6 else [], access.without_shares(self.view)
+            found = [one for one in named if one.type == "commitment" and access.admits(own, labels_of(one))]
             if len(found) != 1:
                 raise UsageError(
                     f"no single commitment has the id {commitment_id}: `throughline commitments` lists them"
