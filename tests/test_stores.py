@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.states import ADA, BEN, DAY, HOUR, now
+from tests.states import ADA, BEN, DAY, HOUR, execute, now
 from throughline.access import EVERYTHING, NOTHING
 from throughline.config import STORES
 from throughline.model import Memory, Origin, View
@@ -274,3 +274,15 @@ def test_export_and_import_move_a_memory_to_sqlite_and_back(request, backend, cl
         assert cli.json("import", "--key", key, *target, input=moving)["imported"] == 3
         moving = cli("export", *target).stdout
         assert moving == exported and cli.json("recall", "van", "--as", ben.key, *target) == answer
+
+
+@pytest.mark.parametrize("name", ["sqlite", "file"])
+def test_a_store_of_version_1_opens_whole(cli, files, monkeypatch, name):
+    monkeypatch.setenv("THROUGHLINE_STORE", name)
+    files.session().turn("The van is booked. I'll send the contract by Friday.")
+    cli("run")
+    path, before = cli.workspaces / "main" / "memory.sqlite", (cli.export(), cli.json("commitments"))
+    execute(path, "DROP INDEX open_by_due_date")
+    execute(path, "PRAGMA user_version = 1")
+    assert (cli.export(), cli.json("commitments")) == before and before[1]
+    assert execute(path, "SELECT name FROM sqlite_master WHERE name = 'open_by_due_date'")
