@@ -214,3 +214,8 @@ def test_an_agents_folder_is_where_openclaw_puts_it(site, monkeypatch, agents, v
     site.state.configure(site.config | {"agents": agents})
     monkeypatch.setenv("OPENCLAW_WORKSPACE_DIR", variable)
     assert site.control("install", "--agent-id", "main")["agents"][0]["folder"] == str(site.cli.home / folder)
+
+
+def test_a_folder_that_is_not_there_is_named(site):
+    site.state.configure(site.config | {"agents": {"defaults": {"workspace": "~/elsewhere"}}})
+    assert "elsewhere does not exist" in site.cli("control", "install").stderr

@@ -101,7 +101,7 @@ class Snapshot:
         """Copy what has changed. To be thorough is to trust no stamp and no copy."""
         found, before = native.listing(folder), self.files
         due = sorted({*found, *before}) if thorough else self.stale(found)
-        if not due and folder == self.folder:
+        if not (due or thorough) and folder == self.folder:
             return Changes()
         os.makedirs(self.copies, mode=0o700, exist_ok=True)
         time.sleep(_CLOCK_TICK)
@@ -118,6 +118,8 @@ class Snapshot:
                 read += 1
                 if data.decode(errors="replace").encode() != data:
                     warnings.append(f"{live} is not UTF-8, so some of its words cannot be found: save it as UTF-8")
+        if not os.path.isdir(folder):
+            warnings.append(f"{folder} does not exist, so nothing is mirrored: run this where the agent's files are")
         self.folder = folder
         self._save(files)
         both = before.keys() & files.keys()
