@@ -1,5 +1,6 @@
 """The sidecar, status, quiet mode and the progress bar."""
 
+import gc
 import json
 import os
 import pty
@@ -15,6 +16,7 @@ from tests.rig.waiting import wait_until
 from throughline.config import load_settings
 from throughline.operations import sidecar
 from throughline.operations.resident import Resident
+from throughline.pipeline.cursors import CaptureState
 
 VAN = "The van is booked."
 
@@ -49,6 +51,7 @@ def test_many_ticks_leak_neither_memory_nor_files(cli, state):
             if number % 10 == 0:
                 session.turn(f"Crate {number % 50} is counted.").entries.clear()
             sidecar.tick(resident, str(cli.home / "metrics"))
+        gc.collect()  # also empties the interpreter's free lists, which are bounded but count as in use
         return tracemalloc.get_traced_memory()[0], len(os.listdir("/proc/self/fd"))
 
     run(50)
@@ -60,6 +63,17 @@ def test_many_ticks_leak_neither_memory_nor_files(cli, state):
         tracemalloc.stop()
         resident.close()
     assert later_memory - memory < 300_000 and later_files == files
+
+
+def test_a_run_frees_its_cursors_without_the_garbage_collector(cli, state):
+    state.session().turn(VAN)
+    gc.collect()
+    gc.disable()
+    try:
+        Resident(load_settings(), {}, lambda report: None).catch_up()
+        assert not [found for found in gc.get_objects() if type(found) is CaptureState]
+    finally:
+        gc.enable()
 
 
 def test_status_tells_of_backlog_failure_and_staleness(cli, files, freezer):

@@ -44,7 +44,7 @@ class Intake:
         self._memories: list[Memory] = []
         self._mirrors: list[Memory] = []
         self._mask_mirror, self._mask_any = Masker(), Masker()
-        self.on_batch: Callable[[], None] = lambda: None
+        self.on_batch: Callable[[], None] = _nothing
 
     def placed(self, transcript: Transcript, cursor: Cursor) -> Cursor:
         """Look the session up. An archive that the index has forgotten keeps what its cursor knows."""
@@ -146,6 +146,7 @@ class Intake:
             self._roster.refresh(self._installation, self._gateway, self._workspace)
 
     def close(self) -> None:
+        self.on_batch = _nothing  # it refers back here, and a resident process collects such cycles only rarely
         if self._gateway:
             self._gateway.close()
 
@@ -155,6 +156,10 @@ class Intake:
     def _asker_of(self, subagent: str) -> str:
         task = self._roster.subagents.get(self._place(subagent).conversation)
         return task.creator.sender if task and task.creator and not task.creator.place.group else ""
+
+
+def _nothing() -> None:
+    pass
 
 
 def toolkit_for(config_dir: str) -> Toolkit:
