@@ -31,7 +31,9 @@ class Busy(ThroughlineError):
     exit_code = 0
 
 
-def from_os_error(error: OSError) -> ThroughlineError:
+def explained(error: ThroughlineError | OSError) -> ThroughlineError:
+    if isinstance(error, ThroughlineError):
+        return error
     where = error.filename or "the workspace"
     return ThroughlineError(
         f"cannot use {where}: {error.strerror}; check its owner, mode and free space, and run again"

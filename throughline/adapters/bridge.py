@@ -11,7 +11,7 @@ import orjson
 from throughline import session_keys
 from throughline.adapters import tools
 from throughline.adapters.memory_slot import MemorySlot
-from throughline.errors import ThroughlineError, UsageError, from_os_error
+from throughline.errors import ThroughlineError, UsageError, explained
 from throughline.model import Identity, Json
 from throughline.operations.resident import Resident
 from throughline.recall.enrichment import enrich
@@ -51,7 +51,7 @@ class Bridge:
             return {"id": request["id"], "text": text, **result}
         except (ThroughlineError, OSError) as error:
             if request["hook"] != "tool" or not isinstance(error, UsageError):  # that may quote an argument
-                self._log(str(from_os_error(error) if isinstance(error, OSError) else error))
+                self._log(str(explained(error)))
             return {"id": request["id"], "error": str(error)}
 
     def _for_slot(self, request: Json) -> Json:

@@ -6,7 +6,7 @@ from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from throughline.errors import ThroughlineError, from_os_error
+from throughline.errors import ThroughlineError, explained
 from throughline.files import read_bytes
 from throughline.their_files import write_theirs
 
@@ -43,7 +43,7 @@ def sync(project: str, names: Sequence[str], body: str | None, *, dry_run: bool)
         try:
             outcomes.append(Outcome(name, path, _sync_file(path, TARGETS[name].opening, body, dry_run)))
         except (ThroughlineError, OSError) as error:
-            failure = from_os_error(error) if isinstance(error, OSError) else error
+            failure = explained(error)
             outcomes.append(Outcome(name, path, "failed", str(failure)))
     return outcomes
 

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from throughline.cli.output import warn
-from throughline.errors import ThroughlineError, from_os_error
+from throughline.errors import ThroughlineError, explained
 
 _MODULES = {
     "run": "capturing",
@@ -60,7 +60,7 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly
         except (ThroughlineError, OSError) as error:
-            failure = from_os_error(error) if isinstance(error, OSError) else error
+            failure = explained(error)
             warn(f"error: {failure}" if failure.exit_code else str(failure))
             ctx.exit(failure.exit_code)
 

@@ -18,7 +18,7 @@ from throughline.operations.takeover import plane_for, workspaces_of
 
 _usual = options.together(
     options.memory,
-    click.option("--openclaw", "program", metavar="PATH", help="OpenClaw's command.  [default: from PATH]"),
+    options.openclaw,
     options.as_json,
 )
 
@@ -68,7 +68,7 @@ def verify(as_json: bool, **given: Any) -> None:
 
 @control.command()
 @click.option("--dry-run", is_flag=True, help="Show the plan and change nothing.")
-@click.option("--yes", "-y", is_flag=True, help="Ask nothing. This is the default without a terminal.")
+@options.yes
 @_usual
 def activate(dry_run: bool, yes: bool, as_json: bool, **given: Any) -> None:
     """Freeze the native files of every agent, and give Throughline the memory slot."""

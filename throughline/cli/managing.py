@@ -25,9 +25,9 @@ from throughline.sources.installation import Installation
 @click.option("--owner", metavar="CHANNEL:ID", help="Who may see everything, where OpenClaw does not say.")
 @click.option("--schedule", is_flag=True, help="Also capture from a systemd timer, launchd or cron.")
 @click.option("--undo", is_flag=True, help="Take all of it back. The memory itself stays.")
-@click.option("--openclaw", "program", metavar="PATH", help="OpenClaw's command.  [default: from PATH]")
+@options.openclaw
 @click.option("--dry-run", is_flag=True, help="Show the plan and change nothing.")
-@click.option("--yes", "-y", is_flag=True, help="Ask nothing. This is the default without a terminal.")
+@options.yes
 @options.as_json
 def setup(
     by_mcp: bool,

@@ -19,6 +19,8 @@ def together(*options: Decorator) -> Decorator:
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 quiet = click.option("--quiet", "-q", is_flag=True, help="Print only failures.")
+yes = click.option("--yes", "-y", is_flag=True, help="Ask nothing. This is the default without a terminal.")
+openclaw = click.option("--openclaw", "program", metavar="PATH", help="OpenClaw's command.  [default: from PATH]")
 places = together(
     click.option("--state-dir", metavar="DIR", help="OpenClaw's state directory.  [default: as OpenClaw finds it]"),
     click.option(

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from throughline.recorder.replay.scratch import Host
 
 _host = options.together(
-    click.option("--openclaw", "program", metavar="COMMAND", help="OpenClaw's command.  [default: openclaw]"),
+    options.openclaw,
     click.option(
         "--timeout",
         type=click.IntRange(1, 86_400),

@@ -7,7 +7,8 @@ from throughline import times
 from throughline.access import EVERYTHING
 from throughline.config import Settings
 from throughline.control import native
-from throughline.control.mirror import NATIVE, is_mirrored
+from throughline.control.adoption import adopted
+from throughline.control.mirror import is_mirrored
 from throughline.control.ownership import owners_own
 from throughline.control.passages import passages_of
 from throughline.control.shadow import Shadow
@@ -37,7 +38,7 @@ def export(shadow: Shadow, folder: str, settings: Settings, since: int, lost: Co
         )
         memories = sorted(filter(is_owners, asked_for), key=lambda one: one.at)
         others = len(asked_for) - len(memories)
-        mirrored = filter(is_mirrored, store.scan(Selection(EVERYTHING).with_any(f"label:{NATIVE}")) if lost else ())
+        mirrored = adopted(store).values() if lost else ()
         memories += [one for one in mirrored if whole or (one.detail or {})["source"] in lost]
     path = os.path.join(folder, native.MAIN_FILE)
     before = read_bytes(path) if os.path.exists(path) else b""

@@ -13,7 +13,7 @@ from throughline.control import adoption, freezing, gateway, mirror, native, obs
 from throughline.control.plane import SAVED_CONFIG, Plane
 from throughline.control.shadow import Shadow
 from throughline.control.snapshot import digest_of
-from throughline.errors import ThroughlineError, from_os_error
+from throughline.errors import ThroughlineError, explained
 from throughline.files import read_bytes
 from throughline.host import plugins, wiring
 from throughline.model import Json
@@ -48,7 +48,7 @@ def measure(plane: Plane, names: Collection[str] = ()) -> list[Finding]:
                 findings.append(Finding(name, "skip", str(skipped), evidence))
                 continue
             except (ThroughlineError, OSError) as error:
-                faults = [str(from_os_error(error) if isinstance(error, OSError) else error)]
+                faults = [str(explained(error))]
             findings.append(Finding(name, "fail" if faults else "pass", "; ".join(faults), evidence))
     return findings
 

@@ -23,6 +23,14 @@ def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
+def twins_of(memories: Iterable[Memory], mirrored: list[Memory]) -> list[Memory]:
+    """Return the passages that repeat those memories: in their own file, or as a restore added them."""
+    asked_for = [memory for memory in memories if "author" in (memory.detail or {})] if mirrored else []
+    added = {text for memory in asked_for for text in additions.as_mirrored(memory)}
+    repeated = {_place(memory) for memory in asked_for if is_mirrored(memory)}
+    return [note for note in mirrored if note.text in added or _place(note) in repeated]
+
+
 class NativeCopies:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._shadow = workspace, Shadow.of(workspace)
@@ -31,13 +39,6 @@ class NativeCopies:
         if self._shadow and (unfinished := self._shadow.journal().unfinished):
             raise ThroughlineError(f"nothing was forgotten, as {unfinished}")
         return self._shadow.locked() if self._shadow else nullcontext()
-
-    def twins(self, memories: Iterable[Memory]) -> list[Memory]:
-        """Return the passages that repeat those memories: in their own file, or as a restore added them."""
-        asked_for = [memory for memory in memories if "author" in (memory.detail or {})] if self._shadow else []
-        added = {text for memory in asked_for for text in additions.as_mirrored(memory)}
-        repeated = {_place(memory) for memory in asked_for if is_mirrored(memory)}
-        return [note for note in self.notes() if note.text in added or _place(note) in repeated] if asked_for else []
 
     def notes(self) -> list[Memory]:
         if not (self._shadow and os.path.exists(self._workspace.file(FILE))):

@@ -107,7 +107,7 @@ class Plane:
                 for path in filter(os.path.exists, (shadow.workspace.file(POINTER), shadow.snapshot.path)):
                     os.remove(path)
                 remove_mirror(shadow.workspace)
-                shutil.rmtree(shadow.workspace.file("control/snapshot"), ignore_errors=True)
+                shutil.rmtree(shadow.snapshot.copies, ignore_errors=True)
             shutil.rmtree(self.journal.folder)
 
     def save_settings(self) -> None:

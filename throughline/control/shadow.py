@@ -1,8 +1,7 @@
 """One agent under the control plane: keep its snapshot and mirror in step with its native files."""
 
 import os
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing
 from functools import cached_property
 
 import orjson
@@ -89,10 +88,8 @@ class Shadow:
     def store(self) -> AbstractContextManager[Store]:
         return closing(open_store(self.workspace))
 
-    @contextmanager
-    def mirror(self) -> Iterator[Mirror]:
-        with closing(Mirror(self.workspace)) as mirror:
-            yield mirror
+    def mirror(self) -> AbstractContextManager[Mirror]:
+        return closing(Mirror(self.workspace))
 
     def follow(self, folder: str, *, thorough: bool = False) -> Changes:
         changes = Changes() if self.is_frozen else self.snapshot.follow(folder, thorough=thorough)

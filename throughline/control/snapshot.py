@@ -86,6 +86,10 @@ class Snapshot:
         copy = self.files.get(path)
         if not copy or found.link or copy.link:
             return bool(copy and copy.link == found.link)
+        return self.reads_as_copied(path, found)
+
+    def reads_as_copied(self, path: str, found: native.Found) -> bool:
+        copy = self.files[path]
         return found.size == copy.size and digest_of(read_bytes(os.path.join(self.folder, path))) == copy.digest
 
     def is_linked(self, path: str) -> bool:

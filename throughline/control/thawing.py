@@ -50,16 +50,12 @@ def changed_behind_links(snapshot: Snapshot) -> list[str]:
         for path, copy in snapshot.files.items()
         if copy.digest
         and snapshot.is_linked(path)
-        and (
-            path not in found
-            or found[path].size != copy.size
-            or digest_of(read_bytes(os.path.join(snapshot.folder, path))) != copy.digest
-        )
+        and not (path in found and snapshot.reads_as_copied(path, found[path]))
     ]
 
 
-def rehearse(snapshot: Snapshot, beside: str, skipped: Collection[str] = ()) -> int:
-    """Restore into a scratch folder, and return the number of files. It lies in the workspace, as they are private."""
+def rehearse(snapshot: Snapshot, beside: str, skipped: Collection[str] = ()) -> None:
+    """Restore into a scratch folder. It lies in the workspace, as the files are private."""
     with tempfile.TemporaryDirectory(prefix=STAGING, dir=beside) as staged:
         write_out(snapshot, staged, skipped)
         wrong = [
@@ -69,7 +65,6 @@ def rehearse(snapshot: Snapshot, beside: str, skipped: Collection[str] = ()) -> 
         ]
     if wrong:
         raise ThroughlineError(f"{wrong[0]} did not read back as written in {beside}: check that disk")
-    return len(restorable(snapshot, skipped))
 
 
 def _identity(path: str) -> str:

@@ -5,6 +5,7 @@ from heapq import merge
 
 from throughline import access, times
 from throughline.audit import Chain
+from throughline.control.mirror import is_mirrored
 from throughline.control.shadow import Shadow
 from throughline.control.snapshot import digest_of
 from throughline.model import Json, Memory
@@ -50,7 +51,7 @@ class Tracer:
             return shown
         copy = self._shadow.snapshot.files.get(shown.get("source", "")) if self._shadow else None
         digests = {"content": digest_of(memory.text.encode()), "keyed": self._chain.digest(memory.text)}
-        if copy and shown["author"] == "native":
+        if copy and is_mirrored(memory):
             digests |= {"file": copy.digest, "snapshot": copy.snapshot}
         entries = [
             {name: value for name, value in entry.items() if not isinstance(value, list)}

@@ -24,9 +24,13 @@ def is_current(source: str, installed: str) -> bool:
     return len(filecmp.cmpfiles(source, installed, names, shallow=False)[0]) == len(names)
 
 
+def configured(installation: Installation, name: str) -> list[str]:
+    """Return a list from the plugin's own config."""
+    return items(section(installation.config, "plugins", "entries", wiring.PLUGIN, "config").get(name))
+
+
 def bridge_command(installation: Installation) -> list[str]:
-    configured = section(installation.config, "plugins", "entries", wiring.PLUGIN, "config").get("command")
-    return items(configured) or ["throughline", "bridge"]
+    return configured(installation, "command") or ["throughline", "bridge"]
 
 
 def why_not_loaded(settings: Settings, installation: Installation) -> str | None:

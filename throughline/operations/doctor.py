@@ -44,7 +44,7 @@ def examine(settings: Settings, named: dict[str, str | None]) -> Iterator[Check]
     yield from _connection(settings, installation)
     if (journal := Journal.of(settings, installation.state_dir)).mode != "off":
         yield Check("no takeover left unfinished", None, journal.unfinished)
-    if recorded := items(section(installation.config, "plugins", "entries", wiring.PLUGIN, "config").get("record")):
+    if recorded := plugins.configured(installation, "record"):
         yield Check(f"recordings of {', '.join(map(str, recorded))} expire", None, _not_expiring(settings))
     for agent, path in agents.items():
         yield from _storage(installation, agent)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from throughline import access, addresses, session_keys, times
 from throughline.audit import Chain
 from throughline.config import Settings
-from throughline.control.erasing import NativeCopies, folded
+from throughline.control.erasing import NativeCopies, folded, twins_of
 from throughline.distill.labelled import looks_random
 from throughline.distill.secrets import Masker, mask
 from throughline.errors import Busy, UsageError
@@ -138,7 +138,8 @@ class Forgetting:
             if conditions and _meets(occurrence, conditions):
                 met.add(of)
         found, promises, anonymous = {}, [], False
-        for memory in chain(_suspects(store, request, prefixes, conditions, named | met), self._native.notes()):
+        mirrored = self._native.notes()
+        for memory in chain(_suspects(store, request, prefixes, conditions, named | met), mirrored):
             anonymous = anonymous or memory.origin.said_to == A_STRANGER
             if (
                 (not prefixes or memory.id.startswith(prefixes) or memory.id in named)
@@ -153,7 +154,7 @@ class Forgetting:
         found |= {memory.id: memory for memory in store.get(lines)}
         gone = {*found, *(occurrence.id for _, occurrence in store.occurrences(found))}
         found |= {memory.id: memory for memory in promises if (memory.detail or {})["line"] in gone}
-        found |= {memory.id: memory for memory in self._native.twins(found.values())}
+        found |= {memory.id: memory for memory in twins_of(found.values(), mirrored)}
         whole = conditions[0] if len(conditions) == 1 and not text and not prefixes else set()
         caveat = ""
         if request.person and anonymous:
@@ -190,7 +191,7 @@ class Forgetting:
 
     def _person(self, store: Store, person: str) -> set[str]:
         """Their turns anywhere, what went to them, their own chats, and the jobs and subagents that those started."""
-        workspace, spellings = self._workspace, {addresses.person(person, "the person"), addresses.recipient(person)}
+        workspace, spellings = self._workspace, _spellings(person)
         roster = current_roster(workspace, RosterFile(workspace), load_policy(self._settings.config_dir))
         parties = access.same_person(map(workspace.hasher.party, spellings), roster)
         parties |= {f":{party.partition(':')[2]}" for party in parties}  # where a key or a call names no channel
@@ -214,7 +215,7 @@ class Forgetting:
 
 
 def _spellings(person: str) -> set[Address]:
-    return {addresses.qualified(person), addresses.recipient(person)}
+    return {addresses.person(person, "the person"), addresses.recipient(person)}
 
 
 def _suspects(

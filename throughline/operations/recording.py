@@ -5,7 +5,7 @@ from functools import partial
 
 from throughline import session_keys
 from throughline.config import Settings
-from throughline.errors import ThroughlineError, from_os_error
+from throughline.errors import ThroughlineError, explained
 from throughline.model import Json
 from throughline.operations.workspaces import workspace_for
 from throughline.recorder.archive import Archive
@@ -44,7 +44,7 @@ class Recording:
         try:
             work()
         except (ThroughlineError, OSError) as error:
-            self._tell(str(from_os_error(error) if isinstance(error, OSError) else error))
+            self._tell(str(explained(error)))
         except (TypeError, ValueError, RecursionError) as error:
             self._tell(f"cannot write a run down ({type(error).__name__}); the others are not affected")
 

@@ -8,7 +8,7 @@ from functools import partial
 from importlib import import_module
 from typing import NamedTuple
 
-from throughline.errors import Busy, ThroughlineError, UsageError, from_os_error
+from throughline.errors import Busy, ThroughlineError, UsageError, explained
 from throughline.operations.health import record_run
 from throughline.operations.workspaces import workspace_for
 from throughline.pipeline.capture import AgentCapture, Plan
@@ -111,9 +111,8 @@ def _reported(report: AgentReport) -> Iterator[None]:
         yield
     except Busy as error:
         report.notices.append(str(error))
-    except ThroughlineError as error:
-        report.fail(str(error), error.exit_code)
     except BrokenPipeError:
         raise
-    except OSError as error:
-        report.fail(str(from_os_error(error)))
+    except (ThroughlineError, OSError) as error:
+        failure = explained(error)
+        report.fail(str(failure), failure.exit_code)

@@ -12,6 +12,7 @@ from throughline.pipeline.roster import RosterFile, voice_of
 from throughline.policy import Policy, load_policy
 from throughline.sources.gateway_state import GatewayState
 from throughline.sources.installation import Installation
+from throughline.sources.people import read_roster
 from throughline.workspace import Workspace, workspaces_in
 
 
@@ -108,8 +109,6 @@ def current_roster(workspace: Workspace, saved: RosterFile, policy: Policy) -> a
 
 def standing_of(settings: Settings, installation: Installation, workspace: Workspace, agent: str) -> access.Standing:
     """Writes nothing, and needs no workspace yet."""
-    from throughline.sources.people import read_roster
-
     hasher = workspace.hasher if workspace.exists else Hasher(b"unsaved")
     with closing(GatewayState(installation.state_dir)) as state:
         roster = read_roster(installation, state, agent, hasher)._replace(speakers=RosterFile(workspace).speakers)

@@ -8,7 +8,7 @@ import shutil
 import sys
 
 from throughline.config import Settings
-from throughline.errors import ThroughlineError, from_os_error
+from throughline.errors import ThroughlineError, explained
 from throughline.operations.schedule import cron, launchd, systemd
 from throughline.operations.schedule.jobs import HOUR, MINUTE, MINUTES, this_installation
 
@@ -42,7 +42,7 @@ def install(settings: Settings, state_dir: str) -> None:
         if scheduler != "cron":
             cron.remove_strays()
     except OSError as error:
-        raise from_os_error(error) from None
+        raise explained(error) from None
 
 
 def remove() -> None:
@@ -57,7 +57,7 @@ def remove() -> None:
         else:
             cron.remove_strays()
     except OSError as error:
-        raise from_os_error(error) from None
+        raise explained(error) from None
 
 
 def _scheduler() -> str:
