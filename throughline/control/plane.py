@@ -25,8 +25,8 @@ class Plane:
         self.settings, self.installation, self.journal = settings, installation, journal
         self.openclaw = OpenClaw(installation.state_dir, installation.config_path, program)
         self.plugin_folder = journal.file("plugin")
-        self.shadows = self._open_shadows()
         self._held = ExitStack()
+        self.shadows = self._open_shadows(lock=False)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -36,9 +36,7 @@ class Plane:
             self._held.enter_context(locked(self.journal.file("lock")))
             self.journal = Journal(self.journal.folder)
             self.reread_config()
-            self.shadows = self._open_shadows()
-            for shadow in self.shadows.values():
-                self._held.enter_context(shadow.locked())
+            self.shadows = self._open_shadows(lock=True)
             yield
 
     def require_installed(self) -> None:
@@ -149,13 +147,15 @@ class Plane:
         shadow.rebuild()
         return changes
 
-    def _open_shadows(self) -> dict[str, Shadow]:
+    def _open_shadows(self, *, lock: bool) -> dict[str, Shadow]:
         workspaces = {agent: Workspace(path, self.settings) for agent, path in self.journal.agents.items()}
         for agent, workspace in workspaces.items():
             if not workspace.exists and self.journal.is_taken_over:
                 raise ThroughlineError(f"{workspace.path}, with the native files of {agent}, is missing: restore it")
         shadows = {agent: Shadow(workspace) for agent, workspace in workspaces.items() if workspace.exists}
         for shadow in shadows.values():
+            if lock:  # first, as the snapshot is read once and kept
+                self._held.enter_context(shadow.locked())
             shadow.follow_move(self.installation)
         return shadows
 
