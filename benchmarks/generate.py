@@ -18,7 +18,8 @@ SCHEMA = """
 PRAGMA journal_mode = WAL;
 PRAGMA user_version = 23;
 CREATE TABLE IF NOT EXISTS session_windows (session_id TEXT PRIMARY KEY, session_key TEXT);
-CREATE TABLE IF NOT EXISTS transcript_rewrite_watermarks (session_id TEXT PRIMARY KEY, generation TEXT);
+CREATE TABLE IF NOT EXISTS transcript_rewrite_watermarks (
+    session_id TEXT PRIMARY KEY, generation TEXT, updated_at INTEGER);
 CREATE TABLE IF NOT EXISTS transcript_events (
     session_id TEXT, seq INTEGER, event_json TEXT, created_at INTEGER, event_zstd BLOB, PRIMARY KEY (session_id, seq));
 """
@@ -113,7 +114,10 @@ class Generator:
             return
         with closing(self._database(agent)) as database, database:
             database.executemany("INSERT INTO session_windows VALUES (?2, ?1)", keys.items())
-            database.execute("INSERT INTO transcript_rewrite_watermarks SELECT session_id, 'g' FROM session_windows")
+            database.execute(
+                """INSERT INTO transcript_rewrite_watermarks
+                SELECT session_id, hex(randomblob(16)), created_at FROM transcript_events WHERE seq = 1"""
+            )
 
     def _database(self, agent):
         database = sqlite3.connect(self._path(agent, "agent", "openclaw-agent.sqlite"))

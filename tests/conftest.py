@@ -121,3 +121,13 @@ def database(server, cli, monkeypatch):
 
 def snapshot(folder):
     return {str(path): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def as_if_many_sessions(monkeypatch):
+    """With a handful of sessions, cursors move out of the state file and listings leave the unchanged out."""
+    monkeypatch.setattr("throughline.pipeline.cursors._MOST_AT_HAND", 1)
+    monkeypatch.setattr("throughline.pipeline.cursors._LEFT_AT_HAND", 1)
+    monkeypatch.setattr("throughline.sources.transcript.NEWEST", 1)
+    monkeypatch.setattr("throughline.sources.jsonl.NEWEST", 1)
+    monkeypatch.setattr("throughline.sources.jsonl._LIKELY_TO_GROW", 2)

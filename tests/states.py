@@ -26,7 +26,7 @@ CREATE TABLE session_nodes (session_key TEXT PRIMARY KEY, current_session_id TEX
 CREATE TABLE session_windows (session_id TEXT PRIMARY KEY, session_key TEXT);
 CREATE TABLE transcript_events (
     session_id TEXT, seq INTEGER, event_json TEXT, event_zstd BLOB, created_at INTEGER, PRIMARY KEY (session_id, seq));
-CREATE TABLE transcript_rewrite_watermarks (session_id TEXT PRIMARY KEY, generation TEXT);
+CREATE TABLE transcript_rewrite_watermarks (session_id TEXT PRIMARY KEY, generation TEXT, updated_at INTEGER);
 CREATE TABLE conversations (conversation_id TEXT PRIMARY KEY, channel TEXT, kind TEXT, peer_id TEXT);
 CREATE TABLE session_transcript_archives (
     session_id TEXT, generation TEXT, session_key TEXT, encoding TEXT, archive_blob BLOB, archive_name TEXT,
@@ -262,7 +262,9 @@ class RowSession(Session):
         return self
 
     def _new_generation(self):
-        self.sql("INSERT OR REPLACE INTO transcript_rewrite_watermarks VALUES (?, ?)", (self.id, uuid.uuid4().hex))
+        self.sql(
+            "INSERT OR REPLACE INTO transcript_rewrite_watermarks VALUES (?, ?, ?)", (self.id, uuid.uuid4().hex, now())
+        )
 
     def _drop_rows(self):
         self.sql("DELETE FROM transcript_events WHERE session_id = ?", (self.id,))

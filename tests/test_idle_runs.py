@@ -25,7 +25,7 @@ def set_time(session, at):
 def listings(monkeypatch):
     made = []
     real = AgentSource.transcripts
-    monkeypatch.setattr(AgentSource, "transcripts", lambda source: made.append(source) or real(source))
+    monkeypatch.setattr(AgentSource, "transcripts", lambda source, marks: made.append(source) or real(source, marks))
     return made
 
 

@@ -23,18 +23,15 @@ COMMANDS = {CAPTURE: [("capture",), *BOTH], DRAIN: [("consolidate",), ("consolid
 
 
 @pytest.fixture
-def phase(monkeypatch):
+def phase(monkeypatch, as_if_many_sessions):
     """Bytes shared with forks: the work that is going on, then whether each phase has begun.
 
     Small batches make many commits to die between.
     """
-    monkeypatch.setattr(
-        intake, "_BATCH", 70
-    )  # so that a batch holds the end of one transcript and the start of the next
+    monkeypatch.setattr(intake, "_BATCH", 70)  # a batch holds the end of one transcript and the start of the next
     monkeypatch.setattr(consolidate, "_BATCHES_PER_COMMIT", 2)
-    monkeypatch.setattr(capture, "_CHECKPOINT_SHARE", 1)
     with mmap.mmap(-1, 3) as shared:
-        for value, owner, name in ((CAPTURE, capture.AgentCapture, "_capture"), (DRAIN, consolidate, "file_inbox")):
+        for value, owner, name in ((CAPTURE, capture.AgentCapture, "_read"), (DRAIN, consolidate, "file_inbox")):
 
             def work(*arguments, value=value, real=getattr(owner, name), **options):  # noqa: B008
                 shared[0] = shared[value] = value

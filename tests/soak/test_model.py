@@ -12,7 +12,7 @@ import pytest
 from tests.soak import FULL
 from tests.soak.world import World, script
 
-SEQUENCES = 5000 if FULL else 80  # for each era
+SEQUENCES = 2500 if FULL else 50  # for each case
 FIRST_SEED = int(os.environ.get("SOAK_SEED", 0))
 IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 
@@ -35,10 +35,13 @@ def reduced(era, steps):
     return steps
 
 
-@pytest.mark.parametrize(("era", "parity"), [("jsonl", 0), ("sqlite", 1)])
-def test_the_store_equals_the_model(cli, era, parity):
+@pytest.mark.parametrize(("era", "many"), [("jsonl", False), ("sqlite", False), ("jsonl", True), ("sqlite", True)])
+def test_the_store_equals_the_model(cli, request, era, many):
+    if many:
+        request.getfixturevalue("as_if_many_sessions")
+    first = FIRST_SEED + 2 * many + (era == "sqlite")
     counts, started = Counter(), time.monotonic()
-    for seed in range(FIRST_SEED + parity, FIRST_SEED + 2 * SEQUENCES, 2):
+    for seed in range(first, FIRST_SEED + 4 * SEQUENCES, 4):
         try:
             world = play(era, steps := script(seed))
         except Exception as error:

@@ -15,6 +15,7 @@ from throughline.operations.running import run_agents
 from throughline.pipeline.capture import Plan
 from throughline.pipeline.consolidate import drain
 from throughline.pipeline.cursors import STATE_FILE
+from throughline.pipeline.older_cursors import OLDER_CURSORS
 from throughline.pipeline.reports import AgentReport
 from throughline.sources.installation import Installation
 from throughline.workspace import Workspace
@@ -106,7 +107,7 @@ class World(State):
         self.facts, self.stored = {}, set()
         self.horizon = float("inf")
         self.serial = self.runs = 0
-        self.old_state = b""
+        self.old_states = {}
         self.has_job = False
 
     def play(self, steps):
@@ -363,7 +364,8 @@ class World(State):
         self.connection = None
 
     def damage(self):
-        path, random = self.workspace / STATE_FILE, self.random
+        random = self.random
+        path = self.workspace / random.choice((STATE_FILE, STATE_FILE, OLDER_CURSORS))
         if not path.exists() or not (data := path.read_bytes()):
             return
         digits = [place for place, byte in enumerate(data) if chr(byte).isdigit()] or [0]
@@ -371,7 +373,7 @@ class World(State):
         damaged = random.choice(
             (
                 None,
-                self.old_state,
+                self.old_states.get(path, b""),
                 data[:anywhere],
                 bytes(len(data)),
                 data[:digit] + b"%d" % random.randrange(100) + data[digit + 1 :],
@@ -379,7 +381,7 @@ class World(State):
                 data.replace(*random.choice(((b"true", b"false"), (b"[]", b"7"), (b",0,", b",null,")))),
             )
         )
-        self.old_state = data
+        self.old_states[path] = data
         path.unlink() if damaged is None else path.write_bytes(damaged)
 
     # What Throughline does.

@@ -12,7 +12,7 @@ from throughline.config import load_settings
 from throughline.errors import ThroughlineError, UsageError
 from throughline.operations.workspaces import existing_workspace, existing_workspaces, workspace_for
 from throughline.pipeline import consolidate as pipeline
-from throughline.pipeline.capture import capture_transcript
+from throughline.pipeline.reading import capture_transcript
 from throughline.pipeline.reports import AgentReport
 from throughline.sources import installation
 from throughline.sources.jsonl import TranscriptStream

@@ -19,7 +19,7 @@ def source_of(installation: Installation, agent: str, history: Sequence[int]) ->
     now, last = times.now(), history[-1]
     with closing(AgentSource(installation, agent)) as source:
         # It was last written either by the end of that history, or by the message that waits for the flush.
-        since = [transcript for transcript in source.transcripts()[0] if transcript.modified >= last - times.MINUTE]
+        since = [one for one in source.transcripts().transcripts if one.modified >= last - times.MINUTE]
         likeliest = sorted(since, key=lambda one: min(abs(one.modified - last), abs(now - one.modified)))
         keys = {one.listing().key for one in likeliest[:_CANDIDATES] if _holds(one, set(marks))}
     return keys.pop() or None if len(keys) == 1 else None

@@ -60,7 +60,7 @@ def examine(settings: Settings, named: dict[str, str | None]) -> Iterator[Check]
 def _storage(installation: Installation, agent: str) -> Iterator[Check]:
     try:
         with closing(AgentSource(installation, agent)) as source:
-            transcripts, problems = source.transcripts()
+            transcripts, problems, *_ = source.transcripts()
             if transcripts:
                 next(max(transcripts, key=lambda transcript: transcript.modified).lines(0), None)
     except ThroughlineError as error:

@@ -1,34 +1,24 @@
-"""Find an agent's changed transcripts, and read them into the inbox within the run's budgets."""
-
-from __future__ import annotations
+"""Find which of an agent's transcripts have something unread, and have them read."""
 
 import os
-import time
 from collections.abc import Callable
 from contextlib import closing, nullcontext
-from functools import partial
 from itertools import chain, zip_longest
 from operator import attrgetter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from throughline import times
 from throughline.config import Settings
-from throughline.errors import SourceError
 from throughline.files import locked
-from throughline.pipeline.cursors import STATE_FILE, CaptureState, Cursor, is_settled
+from throughline.pipeline.cursors import STATE_FILE, CaptureState, Cursor, Settled
 from throughline.pipeline.inbox import Inbox
 from throughline.pipeline.reports import AgentReport, SessionReport
-from throughline.sources.agent import AgentSource
+from throughline.sources.agent import AgentSource, Found
 from throughline.sources.installation import Installation
 from throughline.sources.transcript import Transcript
 from throughline.workspace import Workspace
 
-if TYPE_CHECKING:
-    from throughline.pipeline.intake import Intake
-
 LOCK = "capture.lock"
-_RELATED_SESSIONS = 8  # the newest others whose secrets may be repeated in this run's turns
-_CHECKPOINT_SHARE = 0.02
 
 
 class Plan(NamedTuple):
@@ -43,7 +33,7 @@ class Plan(NamedTuple):
     mirror: bool = True  # after the drain, follow OpenClaw's native memory, if that is mirrored
 
     @classmethod
-    def before_answer(cls, settings: Settings) -> Plan:
+    def before_answer(cls, settings: Settings) -> "Plan":
         """Catch up within the usual budgets, and wait for nobody."""
         since = times.parse_since(settings.since)
         return cls(
@@ -64,9 +54,7 @@ class AgentCapture:
         """`on_batch` is called when memories have reached the inbox, and the capture goes on."""
         self._installation, self._workspace, self._plan = installation, workspace, plan
         self._report, self._on_session, self._on_batch = report, on_session, on_batch
-        self._after_mirrors: dict[str, Cursor] = {}  # saved only once their mirrors are in the inbox
-        self._held: list[SessionReport] = []
-        self._next_checkpoint = 0.0
+        self._first_run = "captured_since" not in workspace.manifest
         # Kept in the manifest, so that neither an outage nor a lost state file opens a gap.
         self._horizon = min(plan.since, workspace.manifest.get("captured_since", times.LATEST))
 
@@ -77,66 +65,27 @@ class AgentCapture:
         with (
             nullcontext() if plan.dry_run else locked(workspace.file(LOCK), busy=busy),
             closing(AgentSource(self._installation, self._report.agent)) as source,
+            closing(CaptureState(workspace.file(STATE_FILE))) as state,
         ):
-            first_run = "captured_since" not in workspace.manifest
             if not plan.dry_run:
-                self._prepare()
-            settled = (fingerprint := source.fingerprint()) and f"{fingerprint} since {self._horizon}"
-            # Who is who is copied when it may have changed, so that the workspace can be read by itself.
-            new_config = workspace.manifest.get("config_changed") != self._installation.config_changed
-            usual = not (plan.backfill or first_run or new_config) and os.path.exists(workspace.roster_path)
-            if usual and is_settled(workspace.file(STATE_FILE), settled):
-                return
-            transcripts, problems = source.transcripts()
-            for problem in problems:
-                self._report.fail(problem)
-            state = self._cursors(first_run)
-            due = self._changed(transcripts, state)
-            if first_run:
-                due = self._within_window(due, state)
-            if due or new_config:
-                self._capture(in_turn(due, state.waiting), transcripts, state, complete=not problems)
-            if not plan.dry_run:
-                state.save("" if problems or self._changed(due, state) else settled)
+                self._prepare(state)
+            if plan.backfill or self._first_run:
+                self._apply_new_rules(state)
+            self._catch_up(source, state)
 
-    def _prepare(self) -> None:
-        """Record the installation, and clear up after a crash."""
+    def _prepare(self, state: CaptureState) -> None:
+        """Record the installation, clear up after a crash, and arrange to read again whatever has been lost."""
         workspace, found = self._workspace, self._installation
         workspace.record(
             state_dir=found.state_dir, config=found.config_path, timezone=found.timezone, captured_since=self._horizon
         )
         Inbox(workspace).sweep()
-
-    def _cursors(self, first_run: bool) -> CaptureState:
-        """Load them, and arrange to read again whatever has been lost."""
-        plan, workspace = self._plan, self._workspace
-        state = CaptureState(workspace.file(STATE_FILE))
-        if not plan.dry_run and not os.path.exists(workspace.roster_path):
+        if not os.path.exists(workspace.roster_path):
             state.rewind_all()
-        if not plan.dry_run and plan.backfill and workspace.store_is_lost:
+        if self._plan.backfill and workspace.store_is_lost:
             state.rewind_all()
             state.save()
             workspace.record(drained=False)
-        if plan.backfill or first_run:
-            self._apply_new_rules(state)
-        return state
-
-    def _changed(self, transcripts: list[Transcript], state: CaptureState) -> list[Transcript]:
-        """A backfill also looks again at a session with no key, which the index may have learnt since."""
-        return [
-            transcript
-            for transcript in transcripts
-            if not state.is_current(transcript, self._horizon)
-            or (self._plan.backfill and not state.is_placed(transcript.name))
-        ]
-
-    def _within_window(self, changed: list[Transcript], state: CaptureState) -> list[Transcript]:
-        """Only the first run goes by a transcript's date. Later, the clock may have been behind at its last write."""
-        for transcript in changed:
-            if transcript.modified < self._horizon:
-                state.put(transcript.name, Cursor(transcript.stamp, floor=self._horizon))
-                self._report.left_for_backfill += 1
-        return [transcript for transcript in changed if transcript.modified >= self._horizon]
 
     def _apply_new_rules(self, state: CaptureState) -> None:
         """A tool or secret that was registered since the last backfill may be in what was already read."""
@@ -147,108 +96,61 @@ class AgentCapture:
             state.rewind_all()
             state.rules = fingerprint
 
-    def _capture(self, due: list[Transcript], listed: list[Transcript], state: CaptureState, complete: bool) -> None:
+    def _catch_up(self, source: AgentSource, state: CaptureState) -> None:
+        # Who is who is copied when it may have changed, so that the workspace can be read by itself.
+        new_config = self._workspace.manifest.get("config_changed") != self._installation.config_changed
+        now, fingerprint, settled = times.now(), source.fingerprint(), state.settled
+        if self._plan.backfill or self._first_run or new_config or not (settled and settled.serves(self._horizon, now)):
+            settled = None
+        if settled and fingerprint and fingerprint == settled.fingerprint:
+            return
+        found = source.transcripts(settled and settled.bookmarks)
+        for problem in found.problems:
+            self._report.fail(problem)
+        due = self._due(found.transcripts, state)
+        if due or new_config:
+            self._read(due, found, state)
+        if self._plan.dry_run:
+            return
+        if not (found.problems or state.changed(due, self._horizon)):
+            listed_at = settled.listed_at if settled and not found.complete else now
+            state.settled = Settled(self._horizon, fingerprint, found.bookmarks, listed_at)
+        if found.complete and not found.problems:
+            state.keep_only(found.transcripts)
+        state.save()
+
+    def _due(self, transcripts: list[Transcript], state: CaptureState) -> list[Transcript]:
+        due = state.changed(transcripts, self._horizon)
+        if self._plan.backfill:  # a session with no key may be in the index by now
+            current = set(transcripts).difference(due)
+            due += [one for one in transcripts if one in current and not _is_placed(state.get(one.name))]
+        if self._first_run:  # later, a date proves nothing: the clock may have been behind at the last write
+            for transcript in due:
+                if transcript.modified < self._horizon:
+                    state.put(transcript.name, Cursor(transcript.stamp, floor=self._horizon))
+                    self._report.left_for_backfill += 1
+            due = [transcript for transcript in due if transcript.modified >= self._horizon]
+        return _in_turn(due, state.waiting)
+
+    def _read(self, due: list[Transcript], found: Found, state: CaptureState) -> None:
         from throughline.pipeline.intake import Intake
+        from throughline.pipeline.reading import Reading
 
         plan, report = self._plan, self._report
-        intake = Intake(self._workspace, report.agent, self._installation, plan.settings, plan.dry_run)
-        with closing(intake):
-            if not plan.dry_run:
-                intake.on_batch = partial(self._checkpoint, intake, state)
-                try:
-                    intake.refresh_roster()
-                except SourceError as error:
-                    report.fail(str(error))
-            _recall_secrets(intake, listed, state)
-            unread, cut_short = self._read_within_budget(intake, due, state)
-            for name, cursor in self._after_mirrors.items():
-                state.put(name, cursor)
-            waited = {name: place for place, name in enumerate(state.waiting)}
-            state.waiting = sorted(unread, key=lambda name: waited.get(name, len(waited))) + cut_short
-            report.waiting = len(state.waiting)
-            if complete:
-                state.keep_only(listed)
-            if intake.deliveries.problem:
-                report.fail(intake.deliveries.problem)
-            if not plan.dry_run:
-                intake.flush()
-                intake.save_roster()
-                self._workspace.record(config_changed=self._installation.config_changed)
-            for session in self._held:
-                self._on_session(intake.masked_report(session))
-
-    def _checkpoint(self, intake: Intake, state: CaptureState) -> None:
-        """Saving the cursors costs more with every session, so it may take only a share of the time."""
-        intake.save_roster()
-        self._on_batch()
-        if (began := time.monotonic()) >= self._next_checkpoint:
-            state.save()
-            self._next_checkpoint = began + (time.monotonic() - began) / _CHECKPOINT_SHARE
-
-    def _read_within_budget(
-        self, intake: Intake, due: list[Transcript], state: CaptureState
-    ) -> tuple[list[str], list[str]]:
-        """Return the names of the transcripts that were not reached, and of the one that was cut short."""
-        from throughline.pipeline.session import SessionCapture
-
-        report, budget = self._report, self._plan.max_messages
-        cut_short: list[str] = []
-        for index, transcript in enumerate(due):
-            if report.captured == self._plan.max_sessions or (budget is not None and budget <= 0):
-                return [transcript.name for transcript in due[index:]], cut_short
-            session = SessionReport(report.agent, transcript.session)
-            before = state.get(transcript.name) or state.get(transcript.former_name) or Cursor()
-            held = intake.mirrors_held
-            try:
-                cursor = SessionCapture(intake, transcript, before, session).read(self._horizon, budget)
-                if intake.mirrors_held == held:
-                    state.put(transcript.name, cursor)
-                else:
-                    self._after_mirrors[transcript.name] = cursor
-            except SourceError as error:
-                session.failure = str(error)
-                session.messages = 0  # it will be read again, and must not use up every run's budget
-            if budget is not None:
-                budget -= session.messages
-            if session.cut_short:
-                cut_short.append(transcript.name)
-            report.count(session)
-            if self._plan.dry_run:  # a later session may show that something in this one is a secret
-                self._held.append(session)
-            else:
-                self._on_session(session)
-        return [], cut_short
+        with closing(Intake(self._workspace, report.agent, self._installation, plan.settings, plan.dry_run)) as intake:
+            reading = Reading(intake, state, report, self._on_session, self._on_batch)
+            reading.recall_secrets(found.transcripts)
+            reading.read(due, self._horizon, plan.max_sessions, plan.max_messages)
+        if not plan.dry_run:
+            self._workspace.record(config_changed=self._installation.config_changed)
 
 
-def in_turn(due: list[Transcript], waiting: list[str]) -> list[Transcript]:
+def _is_placed(cursor: Cursor | None) -> bool:
+    return bool(cursor and cursor.place.conversation)
+
+
+def _in_turn(due: list[Transcript], waiting: list[str]) -> list[Transcript]:
     """Newest first, alternating with those that earlier runs left, so that neither kind can starve the other."""
-    newest = {transcript.name: transcript for transcript in sorted(due, key=lambda t: t.modified, reverse=True)}
+    newest = {transcript.name: transcript for transcript in sorted(due, key=attrgetter("modified"), reverse=True)}
     names = chain.from_iterable(zip_longest([name for name in waiting if name in newest], newest))
     return [newest[name] for name in dict.fromkeys(names) if name]
-
-
-def _recall_secrets(intake: Intake, listed: list[Transcript], state: CaptureState) -> None:
-    from throughline.pipeline.session import listen_again
-
-    overheard = intake.new_overheard()
-    for transcript in sorted(listed, key=attrgetter("modified"))[-_RELATED_SESSIONS:]:
-        if cursor := state.get(transcript.name):
-            try:
-                listen_again(transcript, cursor.private[-_RELATED_SESSIONS:], overheard)
-            except SourceError:
-                continue  # reported when the transcript itself is due
-    intake.share(overheard)
-
-
-def capture_transcript(workspace: Workspace, transcript: Transcript, settings: Settings) -> SessionReport:
-    """Capture all of one transcript that has no cursor."""
-    from throughline.pipeline.intake import Intake
-    from throughline.pipeline.session import SessionCapture
-
-    report = SessionReport(workspace.agent, transcript.session)
-    with locked(workspace.file(LOCK)):
-        intake = Intake(workspace, workspace.agent, None, settings, dry_run=False)
-        SessionCapture(intake, transcript, Cursor(), report).read(0, None)
-        intake.flush()
-        intake.save_roster()
-    return report

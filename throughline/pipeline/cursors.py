@@ -1,16 +1,25 @@
-"""How far each transcript has been read. The file holds no content, and losing it costs only time."""
+"""How far each transcript has been read. The files hold no content, and losing them costs only time."""
 
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import orjson
 from xxhash import xxh3_64_hexdigest
 
+from throughline import times
 from throughline.files import read_bytes, write_whole
-from throughline.model import Place
+from throughline.model import Json, Place
 from throughline.sources.transcript import Mark, Transcript
 
+if TYPE_CHECKING:
+    from throughline.pipeline.older_cursors import OlderCursors
+
 STATE_FILE = ".openclaw-capture-state.json"
-VERSION = 1
+VERSION = 2
+_MOST_AT_HAND, _LEFT_AT_HAND = 100, 25  # cursors in the state file, which each new turn rewrites
+_LIST_ALL_EVERY = times.HOUR  # to drop the cursors of deleted sessions, and to see an edit made under a wrong clock
 _SEAL = b'{"check":"%s",'
 _SEAL_LENGTH = len(_SEAL % bytes(16))
 
@@ -31,65 +40,100 @@ class Cursor(NamedTuple):
     skipped: str = ""
 
 
+class Settled(NamedTuple):
+    """The last state of the transcripts in which all of them had been read."""
+
+    horizon: int
+    fingerprint: str
+    bookmarks: Json  # from which the source can list only what has changed
+    listed_at: int  # when it last listed everything
+
+    def serves(self, horizon: int, now: int) -> bool:
+        return horizon == self.horizon and 0 <= now - self.listed_at < _LIST_ALL_EVERY
+
+
 class CaptureState:
+    """The state file has the cursors that moved last, oldest first. The rest lie in a database beside it."""
+
     def __init__(self, path: str) -> None:
         self._path = path
-        self._cursors: dict[str, Any] = {}
+        self._cursors: dict[str, Sequence[Any]] = {}
         self.waiting: list[str] = []  # left over by a budget, the longest waiting first
         self.rules = ""  # the fingerprint of the rules under which all has been read
-        self._saved = b""
-        try:
-            state = orjson.loads(saved := _intact(path))
-            if state["version"] == VERSION and set(map(len, state["cursors"].values())) <= {len(Cursor._fields)}:
-                self._cursors, self.waiting, self.rules = state["cursors"], list(state["waiting"]), state["rules"]
-                self._saved = saved
-        except (ValueError, KeyError, TypeError, AttributeError):
-            pass  # everything is read again
+        self.settled: Settled | None = None
+        self._has_older = self._rewound = False
+        self._database: OlderCursors | None = None
+        self._gone: set[str] = set()
+        self._saved = _intact(path)
+        if self._saved and (state := orjson.loads(self._saved))["version"] <= VERSION:
+            self._cursors, self.waiting, self.rules = state["cursors"], state["waiting"], state["rules"]
+            if state["version"] == VERSION:  # the first had every cursor in the file
+                self._has_older, self.settled = state["older"], state["settled"] and Settled(*state["settled"])
 
-    def is_current(self, transcript: Transcript, horizon: int) -> bool:
-        saved = self._cursors.get(transcript.name)
-        return saved is not None and saved[0] == transcript.stamp and not saved[1] and saved[2] <= horizon
+    def changed(self, transcripts: list[Transcript], horizon: int) -> list[Transcript]:
+        """Return those that hold something unread since that time."""
+        read = {}
+        if self._has_older and not self._rewound:
+            read = self._older.stamps([one.name for one in transcripts if one.name not in self._cursors], horizon)
+        for name, (stamp, unfinished, floor, *_) in self._cursors.items():
+            read[name] = "" if unfinished or floor > horizon else stamp
+        return [one for one in transcripts if read.get(one.name) != one.stamp]
 
     def unfinished_sessions(self) -> set[str]:
         return {cursor.session for cursor in map(Cursor._make, self._cursors.values()) if cursor.unfinished}
 
-    def is_placed(self, name: str) -> bool:
-        cursor = self.get(name)
-        return bool(cursor and cursor.place.conversation)
-
     def get(self, name: str) -> Cursor | None:
-        if (saved := self._cursors.get(name)) is None:
-            return None
-        cursor = Cursor(*saved)
-        return cursor._replace(place=Place(*cursor.place))
+        saved = self._cursors.get(name)
+        if saved is None and self._has_older and (saved := self._older.get(name)) and (self._rewound or not saved[0]):
+            saved = _rewound(saved)
+        return Cursor._make([*saved[:10], Place(*saved[10]), *saved[11:]]) if saved else None
 
     def put(self, name: str, cursor: Cursor) -> None:
+        self._cursors.pop(name, None)
         self._cursors[name] = cursor
 
     def keep_only(self, listed: list[Transcript]) -> None:
         """An archive that has yet to be read keeps the cursor that it had under its former name."""
-        cursors = self._cursors
-        for name in cursors.keys() - {one.name if one.name in cursors else one.former_name for one in listed}:
-            del cursors[name]
+        known = {*self._cursors, *(self._older.names() if self._has_older else ())}
+        self._gone = known - {one.name if one.name in known else one.former_name for one in listed}
+        for name in self._gone.intersection(self._cursors):
+            del self._cursors[name]
 
     def rewind_all(self) -> None:
-        self._cursors = {name: Cursor(*saved)._replace(stamp="", last=None) for name, saved in self._cursors.items()}
+        self._cursors = {name: _rewound(saved) for name, saved in self._cursors.items()}
+        self._rewound, self.settled = True, None
 
-    def save(self, settled: str = "") -> None:
-        """`settled` names a state of the transcripts in which all of them are current."""
-        state = _head(settled) | {"rules": self.rules, "waiting": self.waiting, "cursors": self._cursors}
-        if (data := _sealed(orjson.dumps(state, tuple)[1:])) != self._saved:
+    def save(self) -> None:
+        """The database comes first. After a crash between the two, the file's cursors are behind, and still right."""
+        finished = [name for name, saved in self._cursors.items() if not saved[1]]
+        moving = finished[:-_LEFT_AT_HAND] if len(finished) > _MOST_AT_HAND else []
+        if moving or (self._has_older and (self._rewound or self._gone)):
+            if not self._has_older:
+                self._older.discard()  # it belongs to a state file that was lost
+            self._older.update({name: self._cursors.pop(name) for name in moving}, self._gone, rewind=self._rewound)
+            self._has_older = True
+        self._rewound, self._gone = False, set()
+        state = {"version": VERSION, "settled": self.settled, "rules": self.rules, "waiting": self.waiting}
+        members = orjson.dumps(state | {"older": self._has_older, "cursors": self._cursors}, tuple)[1:]
+        if (data := _seal_of(members) + members) != self._saved:
             write_whole(self._path, data, durable=False)
             self._saved = data
 
+    def close(self) -> None:
+        if self._database:
+            self._database.close()
 
-def is_settled(path: str, settled: str) -> bool:
-    """Whether the cursors were last saved under that name. None is decoded, so an idle run pays little for each."""
-    return bool(settled) and _intact(path).startswith(orjson.dumps(_head(settled))[1:-1], _SEAL_LENGTH)
+    @property
+    def _older(self) -> OlderCursors:
+        if not self._database:
+            from throughline.pipeline.older_cursors import OlderCursors
+
+            self._database = OlderCursors(self._path)
+        return self._database
 
 
-def _head(settled: str) -> dict[str, Any]:
-    return {"version": VERSION, "settled": settled}
+def _rewound(saved: Sequence[Any]) -> Cursor:
+    return Cursor(*saved)._replace(stamp="", last=None)
 
 
 def _intact(path: str) -> bytes:
@@ -99,10 +143,6 @@ def _intact(path: str) -> bytes:
     except FileNotFoundError:
         return b""
     return saved if saved.startswith(_seal_of(memoryview(saved)[_SEAL_LENGTH:])) else b""
-
-
-def _sealed(members: bytes) -> bytes:
-    return _seal_of(members) + members
 
 
 def _seal_of(members: bytes | memoryview) -> bytes:

@@ -57,7 +57,7 @@ class GuestSession:
     def _capture(self, transcript: Transcript, settings: Settings) -> SessionReport:
         workspace, state = self._workspace, CaptureState(self._cursor_path)
         report = SessionReport(workspace.agent, transcript.session)
-        if state.is_current(transcript, 0):
+        if not state.changed([transcript], 0):
             return report
         from throughline.pipeline.intake import Intake
         from throughline.pipeline.session import SessionCapture

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
-import marshal
 import os
 from contextlib import closing
-from typing import TYPE_CHECKING
-
-from xxhash import xxh3_128_hexdigest
+from typing import TYPE_CHECKING, NamedTuple
 
 from throughline.errors import SourceError
+from throughline.model import Json
 from throughline.sources.database_files import settled_stamp_of
 from throughline.sources.installation import Installation
-from throughline.sources.jsonl import SessionFolder
+from throughline.sources.jsonl import SessionFolder, digest_of
 from throughline.sources.transcript import Transcript
 
 if TYPE_CHECKING:
     from throughline.sources.database import AgentDatabase
+
+
+class Found(NamedTuple):
+    transcripts: list[Transcript]
+    problems: list[str]  # one for each store or file that cannot be listed
+    bookmarks: Json
+    complete: bool  # nothing was left out for being unchanged
 
 
 class AgentSource:
@@ -34,25 +39,26 @@ class AgentSource:
         stamps = list(map(settled_stamp_of, self._database_paths))
         if self._problems or None in stamps:
             return ""
-        # Version 2 writes equal values as equal bytes, and takes a file name that is not UTF-8.
-        return xxh3_128_hexdigest(marshal.dumps((stamps, [folder.survey.files for folder in self._folders]), 2))
+        return digest_of((stamps, [folder.survey.files for folder in self._folders]))
 
-    def transcripts(self) -> tuple[list[Transcript], list[str]]:
-        """Return what can be listed, and a message for each store that cannot."""
-        found: dict[str, Transcript] = {one.name: one for folder in self._folders for one in folder.transcripts()}
-        problems = list(self._problems)
+    def transcripts(self, bookmarks: Json | None = None) -> Found:
+        """Given the bookmarks of an earlier listing, leave out most of what has not changed since."""
+        bookmarks, problems = bookmarks or {}, list(self._problems)
+        parts = {folder.index_path: folder.transcripts(bookmarks.get(folder.index_path)) for folder in self._folders}
         if self._database_paths and not self._databases:
             from throughline.sources.database import AgentDatabase
 
             self._databases = [AgentDatabase(path, self._folders[-1].path) for path in self._database_paths]
         for database in self._databases:
             try:
-                found.update((transcript.name, transcript) for transcript in database.transcripts())
-                # The database's copy of an archive also knows the session's key and its chats.
-                found.update((archive.name, archive) for archive in database.archives())
+                parts[database.path] = part = database.transcripts(bookmarks.get(database.path))
+                part.transcripts.extend(database.archives())
             except SourceError as error:
                 problems.append(str(error))
-        return list(found.values()), problems
+        # The database's copy of an archive comes last and wins: it also knows the session's key and its chats.
+        by_name = {one.name: one for part in parts.values() for one in part.transcripts}
+        marked = {path: part.bookmark for path, part in parts.items() if part.bookmark}
+        return Found(list(by_name.values()), problems, marked, all(part.complete for part in parts.values()))
 
     def close(self) -> None:
         for database in self._databases:
@@ -69,4 +75,4 @@ def _out_of_reach(path: str) -> bool:
 
 def count_transcripts(installation: Installation, agent: str) -> int:
     with closing(AgentSource(installation, agent)) as source:
-        return len(source.transcripts()[0])
+        return len(source.transcripts().transcripts)

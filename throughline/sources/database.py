@@ -4,10 +4,11 @@ import io
 import os
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import orjson
 
-from throughline import addresses
+from throughline import addresses, times
 from throughline.errors import SourceError
 from throughline.model import Address
 from throughline.sources.database_files import stamp_of
@@ -18,7 +19,9 @@ from throughline.sources.transcript import (
     OVERSIZED,
     Line,
     Listing,
+    Part,
     Transcript,
+    newest_of,
     read_lines,
     unpacked_lines,
     zstd,
@@ -28,6 +31,16 @@ _PAGE = 64
 _LONGEST_IN_PAGE = 1 << 20  # longer rows are fetched one at a time
 _STAND_IN = "SELECT seq, ?, NULL FROM transcript_events WHERE session_id = ? AND seq >= ? ORDER BY seq LIMIT 1"
 _LAST_SCHEMA_WITHOUT_TRANSCRIPTS = 3
+_REWRITES = "transcript_rewrite_watermarks"
+_WHICH_ROW = "printf('%s/%s/%s', session_id, seq, created_at)"
+_HAS_ROWIDS = """SELECT 1 FROM sqlite_master
+    WHERE name = 'transcript_events' AND sql LIKE 'CREATE TABLE%' AND sql NOT LIKE '%WITHOUT%ROWID%'"""
+_MOST_NEW_ROWS = 10_000  # beyond this, listing every session is quicker than going through them
+# Hops through the primary key from session to session, so the cost does not grow with their length.
+_EVERY_SESSION = """WITH RECURSIVE ids(id) AS (
+    SELECT min(session_id) FROM transcript_events UNION ALL
+    SELECT (SELECT min(session_id) FROM transcript_events WHERE session_id > id) FROM ids WHERE id NOT NULL)"""
+_THOSE_SESSIONS = "WITH ids(id) AS (SELECT value FROM json_each(?))"
 
 
 class AgentDatabase(ReadOnlyDatabase):
@@ -49,7 +62,8 @@ class AgentDatabase(ReadOnlyDatabase):
         """The table with a row for each session id."""
         return "sessions" if "session_windows" not in self.tables and "sessions" in self.tables else "session_windows"
 
-    def transcripts(self) -> Iterator[Transcript]:
+    def transcripts(self, bookmark: list[Any] | None) -> Part:
+        """List the sessions that have live rows. A bookmark is the table's end, and the newest sessions."""
         if "transcript_events" not in self.tables:
             version = self.rows("PRAGMA user_version")[0][0]
             if version > _LAST_SCHEMA_WITHOUT_TRANSCRIPTS or any(
@@ -58,28 +72,52 @@ class AgentDatabase(ReadOnlyDatabase):
                 raise SourceError(
                     f"cannot read {self.path}: schema {version} has no transcript_events table; upgrade Throughline"
                 )
-            return
-        generation = "''"
-        if "transcript_rewrite_watermarks" in self.tables:
-            generation = "(SELECT generation FROM transcript_rewrite_watermarks WHERE session_id = id)"
-        # Hops through the primary key from session to session, so the cost does not grow with their length.
-        for session, seq, at, mark in self.rows(f"""
-            WITH RECURSIVE ids(id) AS (
-                SELECT min(session_id) FROM transcript_events UNION ALL
-                SELECT (SELECT min(session_id) FROM transcript_events WHERE session_id > id) FROM ids WHERE id NOT NULL)
-            SELECT id, seq, created_at, {generation} FROM ids JOIN transcript_events
-            ON session_id = id AND seq = (SELECT max(seq) FROM transcript_events WHERE session_id = id)"""):
-            modified = at if isinstance(at, int) else stamp_of(self.path)[1]
-            yield EventRows(self, session, f"{mark}/{seq}/{at}", modified)
-        if "session_transcript_cold_archives" in self.tables:
-            query = "SELECT session_id, generation, archive_name, archived_at FROM session_transcript_cold_archives"
-            yield from (ColdArchive(self, *row) for row in self.rows(query))
+            return Part([], None, True)
+        end = self._end()  # first, so that what is written meanwhile is listed again
+        changed = self._changed_between(bookmark[0], end) if bookmark and end else None
+        if bookmark and changed is not None:
+            listed = self._last_rows(_THOSE_SESSIONS, orjson.dumps(sorted({*changed, *bookmark[1]})).decode())
+        else:
+            listed = self._last_rows(_EVERY_SESSION)
+        return Part(listed, end and [end, [one.session for one in newest_of(listed)]], changed is None)
 
-    def archives(self) -> list["ArchiveBlob"]:
-        if "session_transcript_archives" not in self.tables:
-            return []
-        query = "SELECT session_id, generation, archive_name, created_at, session_key FROM session_transcript_archives"
-        return [ArchiveBlob(self, *row) for row in self.rows(query)]
+    def archives(self) -> list[Transcript]:
+        found: list[Transcript] = []
+        for table, sort, columns in (
+            ("session_transcript_cold_archives", ColdArchive, "archived_at"),
+            ("session_transcript_archives", ArchiveBlob, "created_at, session_key"),
+        ):
+            if table in self.tables:
+                rows = self.rows(f"SELECT session_id, generation, archive_name, {columns} FROM {table}")
+                found += [sort(self, *row) for row in rows]
+        return found
+
+    def _last_rows(self, sessions: str, *parameters: object) -> list[Transcript]:
+        generation = f"(SELECT generation FROM {_REWRITES} WHERE session_id = id)" if _REWRITES in self.tables else "''"
+        query = f"""{sessions} SELECT id, seq, created_at, {generation} FROM ids CROSS JOIN transcript_events
+            ON session_id = id AND seq = (SELECT max(seq) FROM transcript_events WHERE session_id = id)"""
+        return [
+            EventRows(self, session, f"{mark}/{seq}/{at}", at if isinstance(at, int) else stamp_of(self.path)[1])
+            for session, seq, at, mark in self.rows(query, *parameters)
+        ]
+
+    def _end(self) -> list[Any] | None:
+        """Return the last rowid, what that row is, and the time of the last rewrite. Not every schema tells them."""
+        if "updated_at" not in self.columns(_REWRITES) or not self.rows(_HAS_ROWIDS):
+            return None
+        query = f"""SELECT rowid, {_WHICH_ROW}, (SELECT coalesce(max(updated_at), 0) FROM {_REWRITES})
+            FROM transcript_events ORDER BY rowid DESC LIMIT 1"""
+        return next(map(list, self.rows(query)), None)
+
+    def _changed_between(self, earlier: list[Any], end: list[Any]) -> list[str] | None:
+        """SQLite gives a new row a higher number than any other, so all is well while the last one is still there."""
+        rowid, which, rewritten_at = earlier
+        if end[0] - rowid > _MOST_NEW_ROWS or rewritten_at > times.now():
+            return None
+        query = f"""SELECT session_id, rowid = ?1 AND {_WHICH_ROW} = ?2 FROM transcript_events WHERE rowid >= ?1
+            UNION SELECT session_id, 0 FROM {_REWRITES} WHERE ?4 AND updated_at >= ?3"""
+        rows = self.rows(query, rowid, which, rewritten_at, end[2] != rewritten_at)
+        return [session for session, _ in rows] if any(still_there for _, still_there in rows) else None
 
     def listing(self, session: str) -> Listing:
         rows = self.rows(f"SELECT session_key FROM {self.windows} WHERE session_id = ?", session)

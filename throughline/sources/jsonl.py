@@ -1,19 +1,32 @@
 """Transcripts in files: live, archived or compressed, with or without a sessions.json."""
 
+import marshal
 import os
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import orjson
+from xxhash import xxh3_128_hexdigest
 
 from throughline.errors import SourceError
 from throughline.files import read_bytes
+from throughline.model import Json
 from throughline.sources.loose import items, section
-from throughline.sources.transcript import MAX_ENTRY_BYTES, Line, Listing, Transcript, read_lines, unpacked_lines
+from throughline.sources.transcript import (
+    MAX_ENTRY_BYTES,
+    NEWEST,
+    Line,
+    Listing,
+    Part,
+    Transcript,
+    read_lines,
+    unpacked_lines,
+)
 
 _BUFFER = 1 << 18
+_LIKELY_TO_GROW = 32  # the newest files; a write to any other costs one whole listing
 
 
 class Survey(NamedTuple):
@@ -32,28 +45,53 @@ class SessionFolder:
         files, problems = [], []
         try:
             for entry in _entries_of(self.path):
-                if _is_transcript(entry.name):
+                name = entry.name
+                if _is_transcript(name):
                     try:
                         status = entry.stat()
+                        name.encode()
                     except FileNotFoundError:  # archived since the listing; the next run finds the new name
                         continue
                     except OSError as error:
-                        path = os.path.join(self.path, entry.name)
+                        path = os.path.join(self.path, name)
                         problems.append(f"cannot read {path}: {error.strerror}; mend it, or move it away")
+                    except UnicodeError:
+                        problems.append(f"the name of {name!a} in {self.path} is not UTF-8: rename the file")
                     else:
-                        files.append((entry.name, status.st_ino, status.st_size, status.st_mtime_ns))
+                        files.append((name, status.st_ino, status.st_size, status.st_mtime_ns))
         except FileNotFoundError:
             pass
         except OSError as error:
             problems.append(f"cannot list {self.path}: {error.strerror}; run as OpenClaw's user")
         return Survey(files, problems)
 
-    def transcripts(self) -> list["TranscriptFile"]:
-        return [TranscriptFile(self, *file) for file in self.survey.files]
+    def transcripts(self, bookmark: list[Any] | None) -> Part:
+        """A bookmark is a time, and a digest of the files that were last written before it."""
+        files = self.survey.files
+        newer = [file for file in files if file[3] >= bookmark[0]] if bookmark else []
+        if bookmark and len(newer) >= NEWEST and bookmark == self._bookmark(bookmark[0]):
+            return Part([TranscriptFile(self, *file) for file in newer], bookmark, len(newer) == len(files))
+        written = sorted(file[3] for file in files)[-_LIKELY_TO_GROW:]
+        return Part(
+            [TranscriptFile(self, *file) for file in files], self._bookmark(written[0]) if files else None, True
+        )
+
+    def _bookmark(self, before: int) -> list[Any]:
+        return [before, digest_of([file for file in self.survey.files if file[3] < before])]
+
+    def listing(self, name: str) -> Listing | None:
+        """Look up a file's name or a session's id. A damaged index is fatal, as it tells a turn's audience."""
+        if not (found := self._index.get(name)):
+            return None
+        key, entry = found
+        session = str(entry.get("sessionId") or "")
+        if name != session and name in map(str, items(entry.get("usageFamilySessionIds"))):
+            session = name
+        operator = section(entry, "origin").get("provider") == "webchat"
+        return Listing(key, session, str(entry.get("spawnedBy") or ""), operator)
 
     @cached_property
-    def index(self) -> dict[str, Listing]:
-        """Listings by session id and by file name. Without them a turn's audience is unknown, so damage is fatal."""
+    def _index(self) -> dict[str, tuple[str, Json]]:
         try:
             entries = orjson.loads(read_bytes(self.index_path).decode("utf-8-sig")).items()
         except FileNotFoundError:
@@ -63,14 +101,13 @@ class SessionFolder:
         except (ValueError, AttributeError):
             raise SourceError(f"{self.index_path} is not a JSON object: restore it, or run `openclaw doctor`") from None
         index = {}
-        for key, entry in entries:
-            if isinstance(entry, dict):
-                session = str(entry.get("sessionId") or "")
-                operator = section(entry, "origin").get("provider") == "webchat"
-                listing = Listing(key, session, str(entry.get("spawnedBy") or ""), operator)
+        for found in entries:
+            if isinstance(entry := found[1], dict):
                 for earlier in items(entry.get("usageFamilySessionIds")):
-                    index[str(earlier)] = listing._replace(session=str(earlier))
-                index[session] = index[os.path.basename(str(entry.get("sessionFile")))] = listing
+                    index[str(earlier)] = found
+                index[str(entry.get("sessionId") or "")] = found
+                if file := entry.get("sessionFile"):
+                    index[str(file).rpartition("/")[2]] = found
         return index
 
 
@@ -100,7 +137,7 @@ class TranscriptFile(Transcript):
         return self.name == self.former_name
 
     def listing(self) -> Listing:
-        listing = self.folder.index.get(self.former_name) or self.folder.index.get(self.session)
+        listing = self.folder.listing(self.former_name) or self.folder.listing(self.session)
         return listing or Listing(self._key_in_trajectory(), self.session if ".checkpoint." in self.name else "")
 
     def lines(self, start: int) -> Iterator[Line]:
@@ -161,6 +198,10 @@ class TranscriptStream(Transcript):
 
     def locate(self, position: int | None = None) -> str:
         return self.name if position is None else f"{self.name} line {position}"
+
+
+def digest_of(value: Any) -> str:
+    return xxh3_128_hexdigest(marshal.dumps(value, 2))  # version 2 writes equal values as equal bytes
 
 
 def _entries_of(folder: str) -> Iterator[os.DirEntry[str]]:

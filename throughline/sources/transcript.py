@@ -6,17 +6,19 @@ import io
 import os
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from math import inf
+from operator import attrgetter
 from types import ModuleType
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from throughline.errors import SourceError
 from throughline.model import Address
 
 MAX_ENTRY_BYTES = 32 << 20
 _MAX_EXPANSION = 500  # beyond two entries of the largest size
+NEWEST = 8  # transcripts that a listing has even if they are unchanged, as others may repeat their secrets
 OVERSIZED = b"\0oversized"  # stands in for an entry past the limit
 Line = tuple[int, bytes]  # position, JSON
 Mark = tuple[int, int]  # an entry's position and fingerprint
@@ -29,6 +31,14 @@ class Listing(NamedTuple):
     session: str = ""
     spawned_by: str = ""
     operator: bool = False  # opened from OpenClaw's own command line or web page
+
+
+class Part(NamedTuple):
+    """What one folder or database has listed."""
+
+    transcripts: list[Transcript]
+    bookmark: list[Any] | None  # given this, the next listing may leave out what has not changed
+    complete: bool
 
 
 class Transcript(ABC):
@@ -73,6 +83,10 @@ class Transcript(ABC):
     def chat(self, reference: str) -> tuple[Address, bool] | None:
         """Resolve a message's conversationRef to its address, and whether that is a group."""
         return None
+
+
+def newest_of(transcripts: Iterable[Transcript]) -> list[Transcript]:
+    return sorted(transcripts, key=attrgetter("modified"))[-NEWEST:]
 
 
 def read_lines(stream: IO[bytes], position: int, most: float = inf) -> Iterator[Line]:
