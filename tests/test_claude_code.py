@@ -238,6 +238,11 @@ def test_setup_needs_one_known_agent(cli, files):
     assert "--host claude-code" in cli("setup", "--agent-id", "desk", code=2).stderr
 
 
+def test_setup_fails_if_the_history_cannot_be_read_and_connects_all_the_same(cli, rows):
+    rows.session().turn(FRIDGE).path.write_bytes(b"garbage" * 999)
+    assert "error" in cli(*SETUP, code=1).stderr and "Stop" in settings_of(cli)["hooks"]
+
+
 def test_a_turn_outlasts_an_outage_of_postgresql(cli, server, database, monkeypatch):
     monkeypatch.setenv("THROUGHLINE_STORE", "postgres")
     cli(*SETUP)

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import os
 import sys
 
 import pytest
@@ -71,6 +72,31 @@ def test_the_owner_goes_into_the_policy_and_comes_out_again(cli, files, monkeypa
     wire(files, None)
     cli("setup", "--undo")
     assert (cli.config / "access.toml").read_text() == "# ours\n" and cli.texts() == ["The van is booked."]
+
+
+@pytest.mark.parametrize("theirs", ["# ours\n", ""])
+def test_a_policy_that_is_a_link_stays_one(cli, files, monkeypatch, theirs):
+    monkeypatch.setenv("PATH", str(cli.home))
+    wire(files, "mcp")
+    (real := cli.home / "dotfile.toml").write_text(theirs)
+    cli.config.mkdir(parents=True)
+    (link := cli.config / "access.toml").symlink_to(real)
+    cli("setup", "--mcp", "--owner", f"telegram:{ADA}")
+    assert link.is_symlink() and str(ADA) in real.read_text()
+    wire(files, None)
+    cli("setup", "--undo")
+    assert link.is_symlink() and real.read_text() == theirs
+
+
+@pytest.mark.parametrize(("answer", "code"), [("n", 1), ("", 0)])
+def test_on_a_terminal_the_plan_waits_for_an_answer(cli, answer, code):
+    keyboard, terminal = os.openpty()
+    with open(keyboard, "w") as keys, open(terminal) as stdin:
+        print(answer, file=keys, flush=True)
+        process = cli.process("setup", "--host", "claude-code", stdin=stdin)
+        plan, question = process.communicate(timeout=60)
+    assert plan.startswith("- ") and "Go ahead? [Y/n]" in question
+    assert (process.returncode, cli.workspaces.exists()) == (code, not code)
 
 
 def failures(cli):

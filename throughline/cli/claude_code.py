@@ -1,14 +1,13 @@
 """Claude Code's hook, and its part of setup."""
 
-import os
 import sys
-from functools import partial
 from typing import Any
 
 import click
 
-from throughline.cli.output import say, say_json, warn
-from throughline.config import Settings, load_settings
+from throughline.cli.output import say_json, warn
+from throughline.cli.proposing import Proposal
+from throughline.config import load_settings
 from throughline.errors import ThroughlineError, UsageError
 
 
@@ -29,60 +28,26 @@ def hook(workspace: str, config_dir: str | None) -> None:
 
 
 def set_up(
-    workspace: str | None,
-    agent_id: str | None,
-    replace_auto_memory: bool,
-    undo: bool,
-    dry_run: bool,
-    yes: bool,
-    as_json: bool,
-    **flags: Any,
+    proposal: Proposal, workspace: str | None, agent_id: str | None, replace_auto_memory: bool, undo: bool, **flags: Any
 ) -> None:
-    from throughline.operations import claude_code_setup
-    from throughline.operations.setup import Step
-    from throughline.operations.workspaces import agent_to_share, workspace_for
-    from throughline.sources.installation import state_dir_of
+    from throughline.cli.progress import backfill_quietly
+    from throughline.operations.claude_code_setup import connect, disconnect
+    from throughline.sources.installation import Installation
 
     if undo and replace_auto_memory:
         raise UsageError("--undo takes everything back: give it without --replace-auto-memory")
+    to_backfill: dict[str, str | None] = {}
     if undo:
-        steps = claude_code_setup.disconnect()
+        steps = disconnect()
     else:
         settings = load_settings(**flags)
-        agent, state_dir = agent_to_share(settings, workspace, agent_id), state_dir_of(settings.state_dir)
-        found = workspace_for(settings, workspace, agent, state_dir, create=False)
-        steps = claude_code_setup.connect(found.path, settings.config_dir, replace_auto_memory=replace_auto_memory)
-        if not os.path.isdir(folder := settings.config_dir):
-            steps.insert(0, Step(f"create {folder}", partial(os.makedirs, folder, 0o700, exist_ok=True)))
-        if not found.exists:
-            start = partial(_start_memory, settings, workspace, agent, state_dir)
-            steps.insert(0, Step(f"start the memory of agent {agent} in {found.path}", start))
-    plan = [step.description for step in steps]
-    for line in () if as_json else plan:
-        say(f"- {line}")
-    if steps and sys.stdin.isatty() and not (yes or dry_run or as_json):
-        click.confirm("Go ahead?", default=True, abort=True, err=True)
-    for step in () if dry_run else steps:
-        step.apply()
-    if as_json:
-        say_json({"plan": plan, "applied": not dry_run})
-    elif dry_run:
-        say("dry run: nothing was changed")
-    else:
-        say("done: it applies from Claude Code's next session" if steps else "done: there was nothing to change")
-
-
-def _start_memory(settings: Settings, path: str | None, agent: str, state_dir: str) -> None:
-    """With its history in OpenClaw, if it has any."""
-    from throughline.cli.progress import Progress
-    from throughline.operations.running import run_agents
-    from throughline.operations.workspaces import workspace_for
-    from throughline.pipeline.capture import Plan
-    from throughline.sources.installation import Installation
-
-    workspace_for(settings, path, agent, state_dir, create=True)
-    if os.path.isdir(state_dir):
-        installation, agents = Installation.find(state_dir), {agent: path}
-        with Progress(quiet=True) as progress:
-            progress.expect(installation, agents)
-            run_agents(installation, agents, Plan(settings, backfill=True, drain=True), progress.tell)
+        steps, to_backfill = connect(settings, workspace, agent_id, replace_auto_memory=replace_auto_memory)
+    exit_code = 0
+    if proposal.accepted([step.description for step in steps]):
+        for step in steps:
+            step.apply()
+        if to_backfill:
+            exit_code = backfill_quietly(settings, Installation.find(settings.state_dir), to_backfill)
+    done = "it applies from Claude Code's next session" if steps else "there was nothing to change"
+    proposal.conclude([f"done: {done}"])
+    click.get_current_context().exit(exit_code)

@@ -1,13 +1,14 @@
 """control install, status, verify, activate, restore and uninstall."""
 
-import sys
+from collections.abc import Iterator
 from typing import Any
 
 import click
 
 from throughline.cli import options
-from throughline.cli.mirroring import say_shadow, tell_changes
-from throughline.cli.output import say, say_json, warn
+from throughline.cli.mirroring import shadow_lines, tell_changes
+from throughline.cli.output import report, warn
+from throughline.cli.proposing import Proposal
 from throughline.config import load_settings
 from throughline.control import activation, checks, gateway, restoration, status
 from throughline.control.freezing import EVIDENCE
@@ -16,11 +17,12 @@ from throughline.errors import UsageError
 from throughline.model import Json
 from throughline.operations.takeover import plane_for, workspaces_of
 
-_usual = options.together(
-    options.memory,
-    options.openclaw,
-    options.as_json,
+_DRILL_CLAIMS = (
+    "file restoration was tested",
+    "the saved configuration was readable",
+    "live rollback was not performed",
 )
+_usual = options.together(options.memory, options.openclaw, options.as_json)
 
 
 @click.group()
@@ -54,20 +56,13 @@ def verify(as_json: bool, **given: Any) -> None:
     """Run every check, and change nothing. The exit code is 1 if one fails."""
     plane = _plane(**given)
     plane.require_installed()
-    report = checks.report(plane)
-    if as_json:
-        say_json(report)
-    else:
-        for check in report["checks"]:
-            mark = {"pass": "ok  ", "fail": "FAIL", "skip": "skip"}[check["status"]]
-            say(f"{mark} {check['name']}{check['detail'] and ': '}{check['detail']}")
-        say(f"evidence {report['evidence_digest']}")
-        say(f"report   {report['report_digest']}")
-    click.get_current_context().exit(not report["ok"])
+    found = checks.report(plane)
+    report(found, as_json, _verify_lines(found))
+    click.get_current_context().exit(not found["ok"])
 
 
 @control.command()
-@click.option("--dry-run", is_flag=True, help="Show the plan and change nothing.")
+@options.dry_run
 @options.yes
 @_usual
 def activate(dry_run: bool, yes: bool, as_json: bool, **given: Any) -> None:
@@ -76,20 +71,10 @@ def activate(dry_run: bool, yes: bool, as_json: bool, **given: Any) -> None:
     plane.require_installed()
     if given["agent_id"] and len(plane.installation.agents()) > 1:
         raise UsageError("OpenClaw has one memory slot for all its agents: leave out --agent-id")
-    plan = activation.plan(plane)
-    for line in () if as_json else plan:
-        say(f"- {line}")
-    if sys.stdin.isatty() and not (yes or dry_run or as_json):
-        click.confirm("Go ahead?", abort=True, err=True)
-    result = {} if dry_run else activation.activate(plane, workspaces_of(plane, create=True))
-    if as_json:
-        say_json({"plan": plan, "applied": not dry_run, **result})
-    elif dry_run:
-        say("dry run: nothing was changed")
-    else:
-        for agent, paths in result["kept"].items():
-            _say_kept(plane, agent, paths)
-        say("done: Throughline has the memory slot; `throughline control restore` gives it back")
+    proposal, result = Proposal(dry_run=dry_run, yes=yes, as_json=as_json), {}
+    if proposal.accepted(activation.plan(plane), default=False):
+        result = activation.activate(plane, workspaces_of(plane, create=True))
+    proposal.conclude(_activation_lines(plane, result), **result)
 
 
 @control.command()
@@ -100,21 +85,10 @@ def restore(drill: bool, skip_damaged: bool, as_json: bool, **given: Any) -> Non
     """Put the native files and the saved settings back, and restart the gateway."""
     plane = _plane(**given)
     if drill:
-        claims = restoration.drill(plane)
-        if as_json:
-            say_json(claims)
-        else:
-            say("file restoration was tested")
-            say("the saved configuration was readable")
-            say("live rollback was not performed")
+        report(restoration.drill(plane), as_json, _DRILL_CLAIMS)
         return
     receipt = restoration.restore(plane, workspaces_of(plane, create=False), skip_damaged=skip_damaged)
-    if as_json:
-        say_json({"mode": plane.journal.mode, "receipt": receipt})
-    elif receipt:
-        _say_receipt(plane, receipt)
-    else:
-        say("OpenClaw has its native memory: there is nothing to restore")
+    report({"mode": plane.journal.mode, "receipt": receipt}, as_json, _receipt_lines(plane, receipt))
     if receipt and receipt["gateway"] != gateway.NATIVE:
         warn("the files and settings are back, but the gateway is not running on them: start or restart it")
         click.get_current_context().exit(1)
@@ -134,27 +108,44 @@ def _plane(workspace: str | None, agent_id: str | None, program: str | None, **f
 
 def _say_status(plane: Plane, as_json: bool) -> None:
     found = status.of_plane(plane)
-    if as_json:
-        say_json(found)
-        return
-    say(f"mode: {found['mode']}; memory provider: {found['provider']}")
-    for shadow in found["agents"]:
-        say_shadow(shadow)
+    report(found, as_json, _status_lines(found))
+
+
+def _status_lines(found: Json) -> Iterator[str]:
+    yield f"mode: {found['mode']}; memory provider: {found['provider']}"
+    yield from shadow_lines(found["agents"])
     if found["unfinished"]:
-        say(found["unfinished"])
+        yield found["unfinished"]
 
 
-def _say_receipt(plane: Plane, receipt: Json) -> None:
+def _verify_lines(found: Json) -> Iterator[str]:
+    for check in found["checks"]:
+        mark = {"pass": "ok  ", "fail": "FAIL", "skip": "skip"}[check["status"]]
+        yield f"{mark} {check['name']}{check['detail'] and ': '}{check['detail']}"
+    yield f"evidence {found['evidence_digest']}"
+    yield f"report   {found['report_digest']}"
+
+
+def _activation_lines(plane: Plane, result: Json) -> Iterator[str]:
+    for agent, paths in result["kept"].items():
+        yield from _kept_lines(plane, agent, paths)
+    yield "done: Throughline has the memory slot; `throughline control restore` gives it back"
+
+
+def _receipt_lines(plane: Plane, receipt: Json | None) -> Iterator[str]:
+    if not receipt:
+        yield "OpenClaw has its native memory: there is nothing to restore"
+        return
     for agent, found in receipt["agents"].items():
-        say(f"[{agent}] {found.get('files', 0)} files restored, {len(found.get('additions', ()))} additions")
+        yield f"[{agent}] {found.get('files', 0)} files restored, {len(found.get('additions', ()))} additions"
         if found.get("left_in_store"):
-            say(f"[{agent}] {found['left_in_store']} notes are not the owner's, and stay in Throughline alone")
-        _say_kept(plane, agent, found["divergent"])
+            yield f"[{agent}] {found['left_in_store']} notes are not the owner's, and stay in Throughline alone"
+        yield from _kept_lines(plane, agent, found["divergent"])
         for path in found["skipped"]:
-            say(f"[{agent}] not restored: {path}; its passages are among the additions")
-    say(f"done: OpenClaw has its native memory; receipt {receipt['digest']}")
+            yield f"[{agent}] not restored: {path}; its passages are among the additions"
+    yield f"done: OpenClaw has its native memory; receipt {receipt['digest']}"
 
 
-def _say_kept(plane: Plane, agent: str, paths: list[str]) -> None:
+def _kept_lines(plane: Plane, agent: str, paths: list[str]) -> Iterator[str]:
     for path in paths:
-        say(f"[{agent}] {path} differed from the snapshot: see {plane.shadows[agent].workspace.file(EVIDENCE)}")
+        yield f"[{agent}] {path} differed from the snapshot: see {plane.shadows[agent].workspace.file(EVIDENCE)}"

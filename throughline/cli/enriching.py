@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from throughline.cli import options
-from throughline.cli.output import say, say_json
+from throughline.cli.output import report, say, say_json
 from throughline.cli.reading import opened
 from throughline.config import load_settings
 from throughline.recall.enrichment import enrich
@@ -27,10 +27,7 @@ def context(
     settings = load_settings(who["config_dir"], context_budget=budget, context_providers=providers)
     message = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if prompt == ("-",) else " ".join(prompt)
     enrichment = enrich(opened(**who), settings, message, host)
-    if as_json:
-        say_json(enrichment._asdict())
-    for line in () if as_json else enrichment.text.splitlines():
-        say(line)
+    report(enrichment._asdict(), as_json, enrichment.text.splitlines())
 
 
 @click.command()

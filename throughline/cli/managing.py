@@ -1,19 +1,19 @@
 """setup, doctor and status."""
 
-import sys
-from functools import partial
+from collections.abc import Iterator
 from typing import Any
 
 import click
 
 from throughline import times
 from throughline.cli import options
-from throughline.cli.output import say, say_json, warn
+from throughline.cli.output import report, warn
+from throughline.cli.proposing import Proposal
 from throughline.config import Settings, load_settings
 from throughline.errors import UsageError
 from throughline.model import Json
 from throughline.operations import health
-from throughline.operations.workspaces import existing_workspaces, workspace_for
+from throughline.operations.workspaces import existing_workspaces, with_recorded_state
 from throughline.sources.installation import Installation
 
 
@@ -26,7 +26,7 @@ from throughline.sources.installation import Installation
 @click.option("--schedule", is_flag=True, help="Also capture from a systemd timer, launchd or cron.")
 @click.option("--undo", is_flag=True, help="Take all of it back. The memory itself stays.")
 @options.openclaw
-@click.option("--dry-run", is_flag=True, help="Show the plan and change nothing.")
+@options.dry_run
 @options.yes
 @options.as_json
 def setup(
@@ -41,54 +41,20 @@ def setup(
     **flags: Any,
 ) -> None:
     """Connect OpenClaw or Claude Code to Throughline, and capture OpenClaw's history."""
-    from throughline.operations import schedule as scheduler
-    from throughline.operations.running import choose_agents
-    from throughline.operations.setup import Setup, Step, erasing_recordings
-
+    proposal = Proposal(dry_run=dry_run, yes=yes, as_json=as_json)
     if flags.pop("host") == "claude-code":
         from throughline.cli.claude_code import set_up
 
         if by_mcp or owner or schedule or program:
             raise UsageError("--mcp, --owner, --schedule and --openclaw are for OpenClaw: give them without --host")
-        set_up(undo=undo, dry_run=dry_run, yes=yes, as_json=as_json, **flags)
-        return
-    if any(flags[name] for name in ("workspace", "agent_id", "replace_auto_memory")):
+        set_up(proposal, undo=undo, **flags)
+    elif any(flags[name] for name in ("workspace", "agent_id", "replace_auto_memory")):
         raise UsageError("-w, --agent-id and --replace-auto-memory are for Claude Code: add --host claude-code")
-    if undo and (by_mcp or owner or schedule):
+    elif undo and (by_mcp or owner or schedule):
         raise UsageError("--undo takes everything back: give it without --mcp, --owner and --schedule")
-    settings = load_settings(**flags)
-    installation = Installation.find(settings.state_dir)
-    agents = choose_agents(installation, {})
-    asking = sys.stdin.isatty() and not (yes or dry_run or as_json)
-    if not undo and not owner and _needs_an_owner(settings, installation):
-        question = "Who is the owner? Give CHANNEL:ID, such as telegram:1234567, or nothing for nobody"
-        owner = click.prompt(question, default="", show_default=False, err=True) if asking else None
-        if not owner:
-            warn("nobody is named as the owner, so each chat sees only its own memory: give --owner CHANNEL:ID")
-    steps = Setup(settings, installation, program).steps(None if undo else "mcp" if by_mcp else "plugin", owner)
-    if schedule:
-        steps.append(Step(scheduler.describe(), partial(scheduler.install, settings, installation.state_dir)))
-    if undo:
-        steps += erasing_recordings(settings, installation)
-        steps.append(Step("remove Throughline's timers, if there are any", scheduler.remove))
-    plan = [line for step in steps for line in step.description.splitlines()]
-    plan += [] if undo else [f"backfill {', '.join(agents)} into {settings.home}"]
-    for line in () if as_json else plan:
-        say(f"- {line}")
-    if asking:
-        click.confirm("Go ahead?", default=True, abort=True, err=True)
-    for step in () if dry_run else steps:
-        step.apply()
-    exit_code = 0 if undo or dry_run else _backfill(settings, installation, agents)
-    if as_json:
-        say_json({"plan": plan, "applied": not dry_run})
-    elif dry_run:
-        say("dry run: nothing was changed")
-    elif undo:
-        say(f"done: the memory in {settings.home} is left as it is")
     else:
-        say("done: restart the gateway if it has not restarted by itself, then run `throughline doctor`")
-    click.get_current_context().exit(exit_code)
+        mode = None if undo else "mcp" if by_mcp else "plugin"
+        _set_up_openclaw(proposal, load_settings(**flags), program, mode, owner, scheduled=schedule)
 
 
 @click.command()
@@ -103,15 +69,10 @@ def doctor(workspace: str | None, agent_id: str | None, as_json: bool, **flags: 
     if workspace:
         (found,) = existing_workspaces(settings, workspace, agent_id)
         named = {found.agent: workspace}
-        settings = settings._replace(state_dir=settings.state_dir or found.manifest.get("state_dir", ""))
-    checks = list(examine(settings, named))
-    if as_json:
-        say_json([check._asdict() | {"ok": not check.failure} for check in checks])
-    for name, agent, failure in () if as_json else checks:
-        say(
-            f"{'FAIL' if failure else 'ok  '} {f'[{agent}] ' if agent else ''}{name}{f': {failure}' if failure else ''}"
-        )
-    click.get_current_context().exit(any(check.failure for check in checks))
+        settings = with_recorded_state(settings, found)
+    checks = [check._asdict() | {"ok": not check.failure} for check in examine(settings, named)]
+    report(checks, as_json, map(_check_line, checks))
+    click.get_current_context().exit(not all(check["ok"] for check in checks))
 
 
 @click.command()
@@ -126,44 +87,62 @@ def status(workspace: str | None, agent_id: str | None, max_age: str, quiet: boo
     stale_before = times.parse_since(max_age)
     workspaces = existing_workspaces(load_settings(**flags), workspace, agent_id)
     found = [health.status_of(one, stale_before, counts=not quiet) for one in workspaces]
-    if as_json:
-        say_json(found)
-    for one in () if as_json else found:
-        if not quiet or one["state"] != "ok":
-            _say_status(one)
-    click.get_current_context().exit(any(one["state"] != "ok" for one in found))
+    unwell = [one for one in found if one["state"] != "ok"]
+    report(found, as_json, (line for one in (unwell if quiet else found) for line in _status_lines(one)))
+    click.get_current_context().exit(bool(unwell))
 
 
-def _say_status(status: Json) -> None:
+def _set_up_openclaw(
+    proposal: Proposal, settings: Settings, program: str | None, mode: str | None, owner: str | None, *, scheduled: bool
+) -> None:
+    """With no mode, take it all back."""
+    from throughline.cli.progress import backfill_quietly
+    from throughline.operations.running import choose_agents
+    from throughline.operations.setup import Setup, lines_of
+
+    installation = Installation.find(settings.state_dir)
+    agents = choose_agents(installation, {})
+    planner = Setup(settings, installation, program)
+    if mode:
+        if not owner and planner.needs_an_owner():
+            owner = _ask_for_owner(proposal)
+        steps = planner.connect(mode, owner, scheduled=scheduled)
+        plan = [*lines_of(steps), f"backfill {', '.join(agents)} into {settings.home}"]
+        done = "restart the gateway if it has not restarted by itself, then run `throughline doctor`"
+    else:
+        steps = planner.disconnect()
+        plan, done = lines_of(steps), f"the memory in {settings.home} is left as it is"
+    exit_code = 0
+    if proposal.accepted(plan):
+        for step in steps:
+            step.apply()
+        if mode:
+            exit_code = backfill_quietly(settings, installation, agents)
+    proposal.conclude([f"done: {done}"])
+    click.get_current_context().exit(exit_code)
+
+
+def _ask_for_owner(proposal: Proposal) -> str | None:
+    question = "Who is the owner? Give CHANNEL:ID, such as telegram:1234567, or nothing for nobody"
+    owner = click.prompt(question, default="", show_default=False, err=True) if proposal.may_ask else None
+    if not owner:
+        warn("nobody is named as the owner, so each chat sees only its own memory: give --owner CHANNEL:ID")
+    return owner
+
+
+def _check_line(check: Json) -> str:
+    subject = f"[{check['agent']}] {check['name']}" if check["agent"] else check["name"]
+    return f"ok   {subject}" if check["ok"] else f"FAIL {subject}: {check['failure']}"
+
+
+def _status_lines(status: Json) -> Iterator[str]:
     lag, backlog = status["lag_seconds"], status["backlog"]
-    say(f"[{status['agent']}] {status['state']}")
-    say(f"  last good run: {status['last_good_run'] or 'never'}; lag: {'unknown' if lag is None else f'{lag:,} s'}")
-    say(f"  backlog: {backlog['sessions']} sessions, {backlog['inbox_batches']} inbox batches")
+    yield f"[{status['agent']}] {status['state']}"
+    yield f"  last good run: {status['last_good_run'] or 'never'}; lag: {'unknown' if lag is None else f'{lag:,} s'}"
+    yield f"  backlog: {backlog['sessions']} sessions, {backlog['inbox_batches']} inbox batches"
     counts = [f"{count:,} {name}s" for name, count in status["counts"].items()]
-    say(f"  holds: {', '.join([*counts, format(status['bytes'] / 1e6, '.1f') + ' MB'])} in {status['workspace']}")
+    yield f"  holds: {', '.join([*counts, format(status['bytes'] / 1e6, '.1f') + ' MB'])} in {status['workspace']}"
     for failure in status["failures"]:
-        say(f"  failure: {failure}")
+        yield f"  failure: {failure}"
     if status["state"] == "stale":
-        say("  nothing has captured and drained lately: run `throughline doctor`")
-
-
-def _needs_an_owner(settings: Settings, installation: Installation) -> bool:
-    from throughline.recall.readers import standing_of
-
-    for agent in installation.agents():
-        workspace = workspace_for(settings, None, agent, installation.state_dir, create=False)
-        standing = standing_of(settings, installation, workspace, agent)
-        if standing.others_reach and not standing.owner_known:
-            return True
-    return False
-
-
-def _backfill(settings: Settings, installation: Installation, agents: dict[str, str | None]) -> int:
-    from throughline.cli.progress import Progress
-    from throughline.operations.running import run_agents
-    from throughline.pipeline.capture import Plan
-
-    with Progress(quiet=True) as progress:
-        progress.expect(installation, agents)
-        run_agents(installation, agents, Plan(settings, backfill=True, drain=True), progress.tell)
-    return progress.exit_code
+        yield "  nothing has captured and drained lately: run `throughline doctor`"

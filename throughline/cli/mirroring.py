@@ -1,19 +1,20 @@
 """memory status, sync, search and trace."""
 
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing
 from typing import Any
 
 import click
 
 from throughline.cli import options
-from throughline.cli.output import say, say_json, say_memory, warn
+from throughline.cli.output import report, say, say_json, say_memory, warn
 from throughline.cli.reading import opened, show
 from throughline.config import load_settings
 from throughline.control import plane, status
 from throughline.control.shadow import Shadow
 from throughline.control.snapshot import Changes
 from throughline.control.tracing import Tracer
-from throughline.errors import Busy, ThroughlineError
+from throughline.errors import ThroughlineError
 from throughline.model import Json
 from throughline.operations.workspaces import existing_workspaces
 from throughline.recall.library import Library
@@ -44,10 +45,7 @@ def memory() -> None:
 def status_(as_json: bool, **given: Any) -> None:
     """Show what each agent's mirror holds, and whether it is behind."""
     found = [status.of_shadow(shadow, shadow.journal()) for shadow in _shadows(**given)]
-    if as_json:
-        say_json(found)
-    for one in () if as_json else found:
-        say_shadow(one)
+    report(found, as_json, shadow_lines(found))
 
 
 @memory.command()
@@ -66,10 +64,8 @@ def sync(quiet: bool, as_json: bool, **given: Any) -> None:
         results.append({"agent": shadow.agent, **changes._asdict(), "unguarded": written})
         if not (quiet or as_json):
             counts = f"{changes.added} added, {changes.changed} changed, {changes.removed} removed"
-            say(
-                f"[{shadow.agent}] {counts}"
-                + f"; written past the guard, and kept: {', '.join(written)}" * bool(written)
-            )
+            kept = f"; written past the guard, and kept: {', '.join(written)}" if written else ""
+            say(f"[{shadow.agent}] {counts}{kept}")
     if as_json:
         say_json(results)
     click.get_current_context().exit(failed)
@@ -97,7 +93,8 @@ def trace(query: tuple[str, ...], limit: int, as_json: bool, **who: Any) -> None
         hits = tracer.trace(" ".join(query), limit)
     if as_json or not hits:
         show(library, hits, as_json)
-    for hit in () if as_json else hits:
+        return
+    for hit in hits:
         say_memory(hit, library.zone, library.agent)
         _say_trace(hit)
 
@@ -109,15 +106,16 @@ def tell_changes(agent: str, changes: Changes) -> bool:
     return bool(changes.problems)
 
 
-def say_shadow(found: Json) -> None:
-    say(f"[{found['agent']}] {found['files']:,} files, {found['passages']:,} passages from {found['folder']}")
-    say(f"  snapshot {found['snapshot']}; {found['audit_entries']:,} audit entries")
-    if found["behind"]:
-        say(f"  behind on {len(found['behind']):,} files: run `throughline memory sync`")
-    if found["unguarded"]:
-        say(f"  written past the guard: {', '.join(found['unguarded'])}")
-    if found["evidence"]:
-        say(f"  {found['evidence']:,} files kept as evidence")
+def shadow_lines(statuses: list[Json]) -> Iterator[str]:
+    for found in statuses:
+        yield f"[{found['agent']}] {found['files']:,} files, {found['passages']:,} passages from {found['folder']}"
+        yield f"  snapshot {found['snapshot']}; {found['audit_entries']:,} audit entries"
+        if found["behind"]:
+            yield f"  behind on {len(found['behind']):,} files: run `throughline memory sync`"
+        if found["unguarded"]:
+            yield f"  written past the guard: {', '.join(found['unguarded'])}"
+        if found["evidence"]:
+            yield f"  {found['evidence']:,} files kept as evidence"
 
 
 def _say_trace(hit: Json) -> None:
@@ -140,7 +138,5 @@ def _shadows(workspace: str | None, agent_id: str | None, **flags: Any) -> list[
 
 def _synced(who: dict[str, Any]) -> Library:
     library = opened(**who)
-    if (shadow := Shadow.of(library.workspace)) and not shadow.journal().unfinished:
-        with suppress(Busy):
-            tell_changes(shadow.agent, plane.sync(shadow, wait=False)[0])
+    tell_changes(library.agent, plane.sync_if_free(library.workspace))
     return library

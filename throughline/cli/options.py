@@ -19,6 +19,7 @@ def together(*options: Decorator) -> Decorator:
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 quiet = click.option("--quiet", "-q", is_flag=True, help="Print only failures.")
+dry_run = click.option("--dry-run", is_flag=True, help="Show the plan and change nothing.")
 yes = click.option("--yes", "-y", is_flag=True, help="Ask nothing. This is the default without a terminal.")
 openclaw = click.option("--openclaw", "program", metavar="PATH", help="OpenClaw's command.  [default: from PATH]")
 places = together(

@@ -1,6 +1,7 @@
 """Print results to stdout and everything else to stderr. Stored text never reaches a terminal as a command."""
 
 import sys
+from collections.abc import Iterable
 from datetime import tzinfo
 
 import click
@@ -18,6 +19,15 @@ def say(line: str) -> None:
 
 def say_json(value: object, *, flush: bool = True) -> None:
     _write(orjson.dumps(value, tuple, orjson.OPT_APPEND_NEWLINE), flush)
+
+
+def report(value: object, as_json: bool, lines: Iterable[str]) -> None:
+    """Print a result in one of its two forms."""
+    if as_json:
+        say_json(value)
+    else:
+        for line in lines:
+            say(line)
 
 
 def warn(line: str) -> None:

@@ -1,13 +1,14 @@
 """Print what a capture reports, and end with its exit code."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from typing import Any
 
 import click
 
 from throughline.cli.output import say, say_json, say_memory, warn
+from throughline.config import Settings
 from throughline.model import Json
 from throughline.pipeline.reports import AgentReport, SessionReport
 from throughline.sources.agent import count_transcripts
@@ -90,6 +91,17 @@ class Progress(ExitStack):
         elif not self._quiet:
             say(f"done: {totals['captured']} captured, {totals['failed']} failed")
         click.get_current_context().exit(self.exit_code)
+
+
+def backfill_quietly(settings: Settings, installation: Installation, agents: Mapping[str, str | None]) -> int:
+    """Show only a bar and the failures. Return the exit code."""
+    from throughline.operations.running import run_agents
+    from throughline.pipeline.capture import Plan
+
+    with Progress(quiet=True) as progress:
+        progress.expect(installation, agents)
+        run_agents(installation, agents, Plan(settings, backfill=True, drain=True), progress.tell)
+    return progress.exit_code
 
 
 def _sessions(count: int) -> str:

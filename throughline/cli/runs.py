@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from throughline.cli import options
-from throughline.cli.output import say, say_json, warn
+from throughline.cli import options, output
+from throughline.cli.output import warn
 from throughline.config import Settings, load_settings
 from throughline.errors import UsageError
 from throughline.model import KINDS
@@ -195,8 +195,4 @@ def _found_host(program: str | None, timeout: int) -> Host:
 
 
 def _report(value: object, as_json: bool, lines: Iterable[str]) -> None:
-    if as_json:
-        say_json(value)
-    else:
-        for line in lines:
-            say(line.expandtabs(4))
+    output.report(value, as_json, (line.expandtabs(4) for line in lines))

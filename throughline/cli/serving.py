@@ -51,9 +51,8 @@ class _Log(logging.Handler):
 
     def write(self, level: str, message: str, **fields: Any) -> None:
         if self._as_json:
-            warn(
-                orjson.dumps({"time": times.to_iso(times.now()), "level": level, "message": message, **fields}).decode()
-            )
+            entry = {"time": times.to_iso(times.now()), "level": level, "message": message, **fields}
+            warn(orjson.dumps(entry).decode())
         else:
             warn(f"[{fields.get('agent', 'throughline')}] {f'{level}: ' * (level != 'info')}{message}")
 
@@ -94,12 +93,12 @@ def mcp(
 ) -> None:
     """Serve one agent's memory over MCP, on standard input and output."""
     from throughline.adapters.mcp_server import serve
-    from throughline.operations.workspaces import ensure_workspace, existing_workspace
+    from throughline.operations.workspaces import ensure_workspace, existing_workspace, with_recorded_state
 
     settings = load_settings(**flags)
     ensure_workspace(settings, workspace, agent_id)
     found = existing_workspace(settings, workspace, agent_id)
-    settings = settings._replace(state_dir=settings.state_dir or found.manifest.get("state_dir", ""))
+    settings = with_recorded_state(settings, found)
     with closing(Resident(settings, {found.agent: found.path}, _Log().tell)) as resident:
         serve(resident, found.agent, reader, Identity.of(session_key, sender))
 

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from throughline.config import Settings
 from throughline.control import freezing, slot
@@ -11,7 +11,7 @@ from throughline.control.journal import Journal
 from throughline.control.mirror import remove_mirror
 from throughline.control.shadow import POINTER, Shadow
 from throughline.control.snapshot import Changes, digest_of
-from throughline.errors import ThroughlineError, UsageError
+from throughline.errors import Busy, ThroughlineError, UsageError
 from throughline.files import locked, private_folder, read_bytes, write_whole
 from throughline.host.command import OpenClaw
 from throughline.sources.installation import Installation
@@ -182,3 +182,11 @@ def sync(shadow: Shadow, *, wait: bool = True) -> tuple[Changes, list[str]]:
             require_whole(shadow)
         shadow.follow_move(installation)
         return Changes(), freezing.keep_divergent(shadow)
+
+
+def sync_if_free(workspace: Workspace) -> Changes:
+    """A control command that is under way or unfinished has the native files to itself."""
+    with suppress(Busy):
+        if (shadow := Shadow.of(workspace)) and not shadow.journal().unfinished:
+            return sync(shadow, wait=False)[0]
+    return Changes()

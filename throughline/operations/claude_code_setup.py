@@ -2,19 +2,20 @@
 
 import json
 import os
-import re
 import shlex
 import sys
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
+from typing import NamedTuple
 
-from throughline import times
-from throughline.config import RUN_MODULE, absolute, claude_code_dir
+from throughline.config import RUN_MODULE, Settings, absolute, claude_code_dir
 from throughline.errors import UsageError
 from throughline.files import read_bytes, write_whole
 from throughline.model import Json
-from throughline.operations.setup import Step
+from throughline.operations.setup import Step, backup_name
+from throughline.operations.workspaces import agent_to_share, workspace_for
+from throughline.sources.installation import state_dir_of
 from throughline.sources.loose import items, section
 from throughline.their_files import write_theirs
 
@@ -28,7 +29,32 @@ _TIMEOUT_SECONDS = 10
 Edit = Callable[[Json], None]
 
 
-def connect(workspace: str, config_dir: str, *, replace_auto_memory: bool) -> list[Step]:
+class Connection(NamedTuple):
+    steps: list[Step]
+    to_backfill: dict[str, str | None]  # an agent whose memory is new, with its workspace if that was named
+
+
+def connect(settings: Settings, path: str | None, agent: str | None, *, replace_auto_memory: bool) -> Connection:
+    agent, state_dir = agent_to_share(settings, path, agent), state_dir_of(settings.state_dir)
+    workspace = workspace_for(settings, path, agent, state_dir, create=False)
+    steps = []
+    if not workspace.exists:
+        create = partial(workspace_for, settings, path, agent, state_dir, create=True)
+        steps.append(Step(f"start the memory of agent {agent} in {workspace.path}", create))
+    if not os.path.isdir(folder := settings.config_dir):
+        steps.append(Step(f"create {folder}", partial(os.makedirs, folder, 0o700, exist_ok=True)))
+    steps += _register(workspace.path, settings.config_dir, replace_auto_memory)
+    return Connection(steps, {agent: path} if not workspace.exists and os.path.isdir(state_dir) else {})
+
+
+def disconnect() -> list[Step]:
+    return [
+        *_steps(_settings_path(), "take Throughline's hooks out of", partial(_set_hooks, None, False)),
+        *_steps(_servers_path(), f"take the MCP server {_SERVER} out of", partial(_set_server, None)),
+    ]
+
+
+def _register(workspace: str, config_dir: str, replace_auto_memory: bool) -> list[Step]:
     """Claude Code has a PATH and a working folder of its own, so nothing is left to them."""
     places = ["-w", workspace, "--config-dir", config_dir]
     # Exit code 2, which Python and click both use, would reject the user's prompt.
@@ -38,13 +64,6 @@ def connect(workspace: str, config_dir: str, *, replace_auto_memory: bool) -> li
     return [
         *_steps(_settings_path(), f"{hooks} in", partial(_set_hooks, command, replace_auto_memory)),
         *_steps(_servers_path(), f"register the MCP server {_SERVER} in", partial(_set_server, server)),
-    ]
-
-
-def disconnect() -> list[Step]:
-    return [
-        *_steps(_settings_path(), "take Throughline's hooks out of", partial(_set_hooks, None, False)),
-        *_steps(_servers_path(), f"take the MCP server {_SERVER} out of", partial(_set_server, None)),
     ]
 
 
@@ -114,7 +133,7 @@ def _steps(path: str, action: str, edit: Edit) -> list[Step]:
     edit(wanted := deepcopy(found := _read(path)))
     if wanted == found:
         return []
-    backup = f"{path}.before-throughline-{re.sub(r'[-:.]', '', times.to_iso(times.now()))}"
+    backup = backup_name(path)
     saving = Step(f"back {path} up to {backup}", lambda: write_whole(backup, read_bytes(path)))
     return [saving] * os.path.exists(path) + [Step(f"{action} {path}", partial(_rewrite, path, edit))]
 

@@ -16,8 +16,12 @@ from throughline.errors import ThroughlineError, UsageError
 from throughline.files import read_bytes, write_whole
 from throughline.host import plugins, wiring
 from throughline.host.command import OpenClaw
+from throughline.operations import schedule
+from throughline.operations.workspaces import workspace_for
 from throughline.pipeline.recordings import RecordingsFolder
+from throughline.recall.readers import standing_of
 from throughline.sources.installation import Installation
+from throughline.their_files import write_theirs
 from throughline.workspace import default_workspace
 
 _OWNER_MARK = "  # added by `throughline setup`"
@@ -26,6 +30,14 @@ _OWNER_MARK = "  # added by `throughline setup`"
 class Step(NamedTuple):
     description: str
     apply: Callable[[], object]
+
+
+def lines_of(steps: list[Step]) -> list[str]:
+    return [line for step in steps for line in step.description.splitlines()]
+
+
+def backup_name(path: str) -> str:
+    return f"{path}.before-throughline-{re.sub(r'[-:.]', '', times.to_iso(times.now()))}"
 
 
 class Setup:
@@ -38,8 +50,39 @@ class Setup:
         if not os.path.exists(installation.config_path):
             raise UsageError(f"OpenClaw has no config at {installation.config_path}: run `openclaw onboard` first")
 
-    def steps(self, mode: str | None, owner: str | None = None) -> list[Step]:
-        """Return what is left to do for a mode: "plugin", "mcp", or None to undo."""
+    def needs_an_owner(self) -> bool:
+        settings, installation = self._settings, self._installation
+        for agent in installation.agents():
+            workspace = workspace_for(settings, None, agent, installation.state_dir, create=False)
+            standing = standing_of(settings, installation, workspace, agent)
+            if standing.others_reach and not standing.owner_known:
+                return True
+        return False
+
+    def connect(self, mode: str, owner: str | None, *, scheduled: bool) -> list[Step]:
+        """Return what is left to do for a mode: "plugin" or "mcp"."""
+        steps = self._rewire(mode)
+        if owner:
+            addresses.person(owner, "the owner")
+            naming = partial(self._write_owner, owner.strip())
+            steps.append(Step(f"name {owner} as the owner in {self._policy}", naming))
+        if scheduled:
+            scheduling = partial(schedule.install, self._settings, self._installation.state_dir)
+            steps.append(Step(schedule.describe(), scheduling))
+        return steps
+
+    def disconnect(self) -> list[Step]:
+        steps = self._rewire(None)
+        if _OWNER_MARK in self._policy_text():
+            steps.append(Step(f"remove the owner from {self._policy}", partial(self._write_owner, None)))
+        # With the plugin and the timers gone, nothing would expire the recordings.
+        for agent in self._installation.agents():
+            folder = RecordingsFolder(default_workspace(self._settings, agent, self._installation.state_dir))
+            if folder.names():
+                steps.append(Step(f"delete the recorded runs in {folder.path}", partial(shutil.rmtree, folder.path)))
+        return [*steps, Step("remove Throughline's timers, if there are any", schedule.remove)]
+
+    def _rewire(self, mode: str | None) -> list[Step]:
         steps = []
         if mode != "plugin" and Journal.of(self._settings, self._installation.state_dir).is_taken_over:
             raise UsageError("the plugin serves OpenClaw's memory: run `throughline control restore` first")
@@ -53,17 +96,9 @@ class Setup:
         changes = wiring.changes(self._installation, self._settings, mode)
         if steps or changes:
             steps.append(Step("\n".join(map(str, changes)), partial(self._configure, mode)))
-            stamp = re.sub(r"[-:.]", "", times.to_iso(times.now()))
-            backup = f"{self._installation.config_path}.before-throughline-{stamp}"
+            backup = backup_name(self._installation.config_path)
             warning = "OpenClaw drops its comments when it writes it"
             steps.insert(0, Step(f"back the config up to {backup}; {warning}", partial(self._back_up, backup)))
-        if owner:
-            addresses.person(owner, "the owner")
-            steps.append(
-                Step(f"name {owner} as the owner in {self._policy}", partial(self._write_owner, owner.strip()))
-            )
-        elif mode is None and _OWNER_MARK in self._policy_text():
-            steps.append(Step(f"remove the owner from {self._policy}", partial(self._write_owner, None)))
         return steps
 
     def _back_up(self, backup: str) -> None:
@@ -71,9 +106,8 @@ class Setup:
         write_whole(backup, read_bytes(self._installation.config_path))
 
     def _install(self) -> None:
-        consent = [
-            flag for flag in ["--accept-capabilities"] if flag in self._openclaw.run("plugins", "install", "--help")
-        ]
+        flag = "--accept-capabilities"  # not every release has it
+        consent = [flag] if flag in self._openclaw.run("plugins", "install", "--help") else []
         self._openclaw.run("plugins", "install", plugins.RECALL_SOURCE, "--force", *consent)
 
     def _configure(self, mode: str | None) -> None:
@@ -95,11 +129,12 @@ class Setup:
 
         left = sorted(changes, key=order)
         while left:
-            batch = (
-                left[:1] if left[0].value is None else [change for change in left if order(change) == order(left[0])]
-            )
-            entries = orjson.dumps([{"path": change.name, "value": change.value} for change in batch]).decode()
-            arguments = ("unset", batch[0].name) if batch[0].value is None else ("set", "--batch-json", entries)
+            if (first := left[0]).value is None:
+                batch, arguments = [first], ["unset", first.name]
+            else:
+                batch = [change for change in left if order(change) == order(first)]
+                entries = [{"path": change.name, "value": change.value} for change in batch]
+                arguments = ["set", "--batch-json", orjson.dumps(entries).decode()]
             try:
                 self._openclaw.run("config", *arguments)
             except UsageError:
@@ -119,14 +154,7 @@ class Setup:
                 raise UsageError(f"{self._policy} already names owners: add {owner} there")
             lines.insert(0, f"owners = [{orjson.dumps(owner).decode()}]{_OWNER_MARK}\n")
         os.makedirs(self._settings.config_dir, mode=0o700, exist_ok=True)
-        if lines:
-            write_whole(self._policy, "".join(lines).encode())
+        if lines or os.path.islink(self._policy):
+            write_theirs(self._policy, "".join(lines).encode())
         else:
             os.remove(self._policy)
-
-
-def erasing_recordings(settings: Settings, installation: Installation) -> list[Step]:
-    """With the plugin and the timers gone, nothing would expire them."""
-    workspaces = (default_workspace(settings, agent, installation.state_dir) for agent in installation.agents())
-    folders = (folder.path for folder in map(RecordingsFolder, workspaces) if folder.names())
-    return [Step(f"delete the recorded runs in {path}", partial(shutil.rmtree, path)) for path in folders]

@@ -6,9 +6,9 @@ from throughline.config import Settings
 from throughline.control.journal import Journal
 from throughline.control.plane import Plane
 from throughline.control.shadow import Shadow
-from throughline.errors import ThroughlineError, UsageError
+from throughline.errors import ThroughlineError
 from throughline.operations.running import choose_agents
-from throughline.operations.workspaces import workspace_for
+from throughline.operations.workspaces import several_agents, workspace_for
 from throughline.sources.installation import Installation
 from throughline.workspace import Workspace
 
@@ -32,7 +32,7 @@ def workspaces_of(plane: Plane, path: str | None = None, agent: str | None = Non
     if path and not agent:
         agent = Workspace(path).manifest.get("agent") or (known[0] if len(known) == 1 else None)
         if not agent:
-            raise UsageError(f"there are several agents: choose one with --agent-id ({', '.join(known)})")
+            raise several_agents(known)
     agents = choose_agents(installation, {agent: path} if agent else {})
     found = (
         workspace_for(

@@ -44,7 +44,7 @@ def existing_workspace(settings: Settings, path: str | None, agent: str | None) 
         found = ours or found
     if len(found) > 1:
         if len(agents := sorted({workspace.agent for workspace in found})) == len(found):
-            raise UsageError(f"there are several agents: choose one with --agent-id ({', '.join(agents)})")
+            raise several_agents(agents)
         raise UsageError(f"there are several installations: choose with -w ({', '.join(w.path for w in found)})")
     return found[0]
 
@@ -88,7 +88,16 @@ def agent_to_share(settings: Settings, path: str | None, agent: str | None) -> s
     else:
         known = sorted({found.agent for found in workspaces_in(settings.home)})
     if not agent and len(known) > 1:
-        raise UsageError(f"there are several agents: choose one with --agent-id ({', '.join(known)})")
+        raise several_agents(known)
     if agent and in_openclaw and known and agent_id(agent) not in known:
         raise UsageError(f"OpenClaw has no agent {agent}: choose from {', '.join(known)}")
     return agent_id(agent) if agent else next(iter(known), "main")
+
+
+def with_recorded_state(settings: Settings, workspace: Workspace) -> Settings:
+    """A workspace knows its installation, so -w alone is enough."""
+    return settings._replace(state_dir=settings.state_dir or workspace.manifest.get("state_dir", ""))
+
+
+def several_agents(agents: list[str]) -> UsageError:
+    return UsageError(f"there are several agents: choose one with --agent-id ({', '.join(agents)})")

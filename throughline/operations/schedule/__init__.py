@@ -8,7 +8,7 @@ import shutil
 import sys
 
 from throughline.config import Settings
-from throughline.errors import ThroughlineError, explained
+from throughline.errors import ThroughlineError
 from throughline.operations.schedule import cron, launchd, systemd
 from throughline.operations.schedule.jobs import HOUR, MINUTE, MINUTES, this_installation
 
@@ -34,30 +34,24 @@ def install(settings: Settings, state_dir: str) -> None:
             "install cron, or keep `throughline watch` running"
         )
     launch = this_installation(settings, state_dir)
-    try:
-        os.makedirs(settings.config_dir, mode=0o700, exist_ok=True)  # once it is named, it must exist
-        {"launchd": launchd.install, "systemd": systemd.install, "cron": cron.install}[scheduler](launch)
-        if scheduler != "systemd":
-            systemd.remove(tell_manager=False)
-        if scheduler != "cron":
-            cron.remove_strays()
-    except OSError as error:
-        raise explained(error) from None
+    os.makedirs(settings.config_dir, mode=0o700, exist_ok=True)  # once it is named, it must exist
+    {"launchd": launchd.install, "systemd": systemd.install, "cron": cron.install}[scheduler](launch)
+    if scheduler != "systemd":
+        systemd.remove(tell_manager=False)
+    if scheduler != "cron":
+        cron.remove_strays()
 
 
 def remove() -> None:
     """Remove the schedule, whichever scheduler holds it. Having none is no error."""
     scheduler = _scheduler()
-    try:
-        if scheduler == "launchd":
-            launchd.remove()
-        systemd.remove(tell_manager=scheduler == "systemd")
-        if scheduler == "cron":
-            cron.remove()
-        else:
-            cron.remove_strays()
-    except OSError as error:
-        raise explained(error) from None
+    if scheduler == "launchd":
+        launchd.remove()
+    systemd.remove(tell_manager=scheduler == "systemd")
+    if scheduler == "cron":
+        cron.remove()
+    else:
+        cron.remove_strays()
 
 
 def _scheduler() -> str:
