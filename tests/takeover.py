@@ -1,5 +1,6 @@
 """An installation with native memory, the plugin set up, and a stand-in for OpenClaw's command."""
 
+import builtins
 import json
 import os
 import shutil
@@ -34,6 +35,13 @@ def tree(folder):
         for path in folder.rglob("*")
         if path.is_symlink() or path.is_file()
     }
+
+
+def opened_files(monkeypatch):
+    """Return a list to which each path is added as it is opened."""
+    opened, real = [], builtins.open
+    monkeypatch.setattr(builtins, "open", lambda path, *a, **k: opened.append(str(path)) or real(path, *a, **k))
+    return opened
 
 
 def killed(moment, *arguments, **options):

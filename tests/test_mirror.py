@@ -1,6 +1,5 @@
 """Shadow mode: the copies, their passages, and the memory commands."""
 
-import builtins
 import hashlib
 import os
 import re
@@ -11,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests.conftest import snapshot
 from tests.states import ADA, OWNER
-from tests.takeover import FILES
+from tests.takeover import FILES, opened_files
 from throughline.control.passages import passages_of, without
 
 DOCUMENT = """# Garden
@@ -129,8 +128,7 @@ def test_with_5000_daily_files_a_sync_reads_only_what_changed(site, monkeypatch)
     for day in range(5000):
         site.write(f"memory/{2000 + day // 336}-{day // 28 % 12 + 1:02}-{day % 28 + 1:02}.md", f"Day d{day}.\n")
     site.control("install")
-    opened, real = [], builtins.open
-    monkeypatch.setattr(builtins, "open", lambda path, *a, **k: opened.append(str(path)) or real(path, *a, **k))
+    opened = opened_files(monkeypatch)
 
     def read_by_sync():
         opened.clear()

@@ -1,14 +1,14 @@
 """Activate, restore and verify, with every fault. tests/e2e/test_control.py takes the same way on real OpenClaw."""
 
+import hashlib
 import itertools
-import json
 import shutil
 
 import pytest
 
 from tests.conftest import snapshot
 from tests.states import ADA, GROUP, OWNER, execute
-from tests.takeover import ACTIVATION, FILES, RESTORE, killed, tree
+from tests.takeover import ACTIVATION, FILES, RESTORE, killed, opened_files, tree
 from throughline.control import gateway
 
 AS_OWNER, AS_ADA = ("--sender", f"telegram:{OWNER}"), ("--sender", f"telegram:{ADA}")
@@ -112,6 +112,49 @@ def test_what_is_forgotten_while_active_leaves_every_copy_and_does_not_come_back
     site.control("restore")
     assert (site.folder / "memory/people.md").read_text() == "\n\n\n## Other\nStays.\n"
     assert "Lindqvist" not in str(tree(site.folder)) and "Also stays" in str(tree(site.folder))
+
+
+def test_what_was_forgotten_but_left_in_the_live_file_can_be_erased_once_that_is_frozen(site):
+    site.control("install")
+    site.cli("forget", "--matching", "gate code", "--yes")
+    site.control("activate")
+    assert site.cli("forget", "--matching", "gate code", "--yes").stdout == "1 forgotten\n"
+    assert b"gate code" not in site.cli.stored_bytes() and site.failing() == set()
+    site.control("restore")
+    assert "gate code" not in str(tree(site.folder)) and "Okafor" in str(tree(site.folder))
+
+
+def test_forgetting_while_active_needs_no_mirror_and_refuses_a_copy_that_it_cannot_blank(site):
+    site.activate()
+    (site.workspace / MIRROR).unlink()
+    site.cli("forget", "--matching", "gate code", "--yes")
+    assert b"gate code" not in site.cli.stored_bytes() and site.failing() == set()
+    for damaged in (site.copy_of("memory/2019-03-04.md"), site.workspace / "control/snapshot.json"):
+        damaged.write_bytes(damaged.read_bytes() + b"rot")
+        assert "nothing was changed" in site.cli("forget", "--matching", "lease", "--yes", code=1).stderr
+        assert site.cli.recall("lease")
+
+
+def test_text_that_only_the_evidence_holds_can_be_forgotten(site):
+    site.activate()
+    (site.workspace / "control/snapshot.json").write_text("{")
+    site.control("restore", "--skip-damaged")
+    site.write("MEMORY.md", "Begun anew.")
+    site.cli("memory", "sync")
+    assert "Harbour" in site.cli("forget", "--matching", "harbour").stdout
+    site.cli("forget", "--matching", "harbour", "--yes")
+    assert b"harbour" not in site.cli.stored_bytes() and b"okafor" in site.cli.stored_bytes()
+
+
+def test_masking_secrets_leaves_the_native_files_whole_and_says_so(site):
+    site.write("memory/bank.md", line := "The bank password: Xk29-fig-Lm")
+    files = tree(site.folder)
+    site.activate()
+    assert "memory/bank.md:1" in site.cli("forget", "--secrets", "--yes").stderr
+    assert site.cli.recall("bank") == ["The bank password: [secret]"] and site.failing() == set()
+    assert hashlib.sha256(line.encode()).hexdigest() not in site.cli("export").stdout  # it would confirm a guess
+    site.control("restore")
+    assert tree(site.folder) == files
 
 
 def test_an_agent_added_while_active_is_noticed_and_taken_over(site):
@@ -385,9 +428,16 @@ def test_verify_and_the_drill_change_no_byte_and_the_same_state_has_the_same_evi
     assert site.control("verify")["evidence_digest"] != first["evidence_digest"]
 
 
+def test_verify_reads_each_copy_once(site, monkeypatch):
+    site.activate()
+    opened = opened_files(monkeypatch)
+    site.control("verify")
+    assert sum("/snapshot/" in path for path in opened) == len(FILES)
+
+
 def test_install_mends_a_damaged_mirror(site):
     site.control("install")
     (site.workspace / MIRROR).write_bytes(b"rot" * 2000)
     site.copy_of("MEMORY.md").write_text("rot")
     site.control("install")
-    assert site.failing() == set() and json.dumps(site.cli.json("memory", "search", "boiler")) != "[]"
+    assert site.failing() == set() and site.cli.json("memory", "search", "boiler")

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from functools import partial
 from typing import IO, Any
 
 import click
@@ -28,7 +29,8 @@ _PREVIEWED = 20
 @options.as_json
 def forget(workspace: str | None, agent_id: str | None, secrets: bool, yes: bool, as_json: bool, **given: Any) -> None:
     """Erase memories for good. Several conditions must all be met."""
-    from throughline.operations.forgetting import Forgetting, Request
+    from throughline.operations.forgetting import Forgetting
+    from throughline.operations.forgetting.selecting import Request
 
     request = Request(**{name: given.pop(name) for name in Request._fields})
     if secrets and request != Request(()):
@@ -36,8 +38,9 @@ def forget(workspace: str | None, agent_id: str | None, secrets: bool, yes: bool
     settings = load_settings(**given)
     found = existing_workspace(settings, workspace, agent_id)
     forgetting, verb = Forgetting(found, settings), "masked" if secrets else "forgotten"
+    erase = forgetting.mask_secrets if secrets else partial(forgetting.forget, request)
     if not yes:
-        preview, _, _, runs = forgetting.scrub(apply=False) if secrets else forgetting.find(request)
+        preview, runs, _ = erase(apply=False)
         shown = [to_json(memory, found.agent, whole=True) for memory in (preview if as_json else preview[-_PREVIEWED:])]
         if as_json:
             say_json({"applied": False, "count": len(preview), "memories": shown, "runs": runs})
@@ -49,15 +52,9 @@ def forget(workspace: str | None, agent_id: str | None, secrets: bool, yes: bool
         if not (sys.stdin.isatty() and click.confirm("This cannot be undone. Go ahead?", err=True)):
             warn(f"nothing was {verb}: add --yes to do it")
             return
-    if secrets:
-        memories, _, _, runs = forgetting.scrub(apply=True)
-        caveat = forgetting.leftovers(memories)
-    else:
-        memories, _, caveat, runs = forgetting.forget(request)
-    if caveat:
-        warn(caveat)
-    if found.manifest["store"] == "postgres":
-        warn("the tables are rewritten, but the server's WAL and backups keep the text until they expire")
+    memories, runs, warnings = erase(apply=True)
+    for warning in warnings:
+        warn(warning)
     if as_json:
         say_json({"applied": True, "count": len(memories), "ids": [memory.id for memory in memories], "runs": runs})
     else:

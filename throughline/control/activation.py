@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from throughline import times
 from throughline.control import adoption, checks, freezing, gateway, obstacles, slot
-from throughline.control.plane import Plane, require_whole
+from throughline.control.plane import Plane
 from throughline.control.restoration import Restoration
 from throughline.errors import ThroughlineError
 from throughline.files import read_bytes, write_whole
@@ -88,7 +88,7 @@ class _Activation:
         for shadow in plane.shadows.values():
             if shadow.is_frozen:
                 shadow.snapshot.mend()
-                require_whole(shadow)
+                shadow.snapshot.require_whole()
             yield from shadow.follow(plane.folder_of(shadow), thorough=True).problems
         if not self._has_begun:
             plane.save_settings()
@@ -108,7 +108,8 @@ class _Activation:
         if self._has_begun and gateway.settled(openclaw) == gateway.DOWN:
             yield "the gateway does not answer: start it, or go back with `throughline control restore`"
             return
-        yield from obstacles.in_gateway(self._plane) if self._has_begun else ()
+        if self._has_begun:  # otherwise gateway_health has asked
+            yield from obstacles.in_gateway(self._plane)
         if missing := _RECALL_TOOLS - gateway.tools_of(openclaw, next(iter(shadows))):
             yield f"the gateway lacks the tools {', '.join(sorted(missing))}: run `throughline doctor`"
         if unregistered := gateway.missing_in_trial(openclaw):

@@ -33,9 +33,8 @@ def export(shadow: Shadow, folder: str, settings: Settings, since: int, lost: Co
     """
     is_owners, whole = owners_own(shadow.workspace, settings), shadow.snapshot.damaged
     with shadow.store() as store:
-        asked_for = list(
-            filter(_belongs, store.scan(Selection(EVERYTHING, since=since).with_any("type:note", "is:open")))
-        )
+        recent = Selection(EVERYTHING, since=since).with_any("type:note", "is:open")
+        asked_for = list(filter(_was_asked_for, store.scan(recent)))
         memories = sorted(filter(is_owners, asked_for), key=lambda one: one.at)
         others = len(asked_for) - len(memories)
         mirrored = adopted(store).values() if lost else ()
@@ -59,7 +58,7 @@ def _extended(text: bytes, opening: bytes, lines: list[bytes]) -> bytes:
     return head + opening + inside + b"".join(line + ending for line in lines if line not in present) + closing + tail
 
 
-def _belongs(memory: Memory) -> bool:
+def _was_asked_for(memory: Memory) -> bool:
     """A promise that was only said is in the transcripts, like every other line."""
     return not is_mirrored(memory) and "line" not in (memory.detail or {})
 

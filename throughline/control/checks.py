@@ -1,7 +1,6 @@
 """The named checks of `control verify`. They only measure, and their evidence holds nothing that time alone changes."""
 
 import os
-import subprocess
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from importlib.metadata import version
@@ -10,13 +9,12 @@ from typing import NamedTuple
 from throughline import times
 from throughline.audit import Link
 from throughline.control import adoption, freezing, gateway, mirror, native, obstacles, slot
-from throughline.control.plane import SAVED_CONFIG, Plane
+from throughline.control.plane import Plane
 from throughline.control.shadow import Shadow
 from throughline.control.snapshot import digest_of
 from throughline.errors import ThroughlineError, explained
-from throughline.files import read_bytes
 from throughline.host import plugins, wiring
-from throughline.model import Json
+from throughline.model import Json, Memory
 
 OLDEST_HOST = (2026, 7)
 _MEND = "run `throughline control install`"
@@ -61,15 +59,6 @@ def report(plane: Plane) -> Json:
     return {"ok": ok, **measured, **run, "report_digest": digest_of(run)}
 
 
-def unreadable_settings(plane: Plane) -> str | None:
-    copy = plane.journal.file(SAVED_CONFIG)
-    with suppress(KeyError, TypeError):
-        slot.to_restore(slot.as_patch(slot.to_activate({}, "")), "", plane.journal.saved)
-        if os.path.exists(copy) and digest_of(read_bytes(copy)) == plane.journal.saved["copy"]:
-            return None
-    return f"the saved configuration in {plane.journal.folder} is missing or altered: restore it from a backup"
-
-
 def _host_version(plane: Plane, evidence: Json) -> Iterator[str]:
     evidence["version"] = found = plane.openclaw.version()
     if not found or tuple(map(int, found.split(".")[:2])) < OLDEST_HOST:
@@ -84,12 +73,8 @@ def _bridge_version(plane: Plane, evidence: Json) -> Iterator[str]:
         yield "the installed plugin is not this release's: run `throughline setup` again"
     if plane.journal.mode == "active" and not plugins.is_current(plugins.SLOT_SOURCE, plane.plugin_folder):
         yield f"the memory slot's plugin is not this release's: {_REACTIVATE}"
-    command, evidence["version"] = plugins.bridge_command(installation), None
-    with suppress(OSError, ValueError, IndexError, subprocess.SubprocessError):
-        asked = [*command[: command.index("bridge")], "--version"]
-        evidence["version"] = subprocess.check_output(asked, text=True, timeout=60, stdin=subprocess.DEVNULL).split()[
-            -1
-        ]
+    command = plugins.bridge_command(installation)
+    evidence["version"] = plugins.release_behind(command)
     if evidence["version"] != version("openclaw-throughline"):
         yield f"the plugin runs {command[0]}, which is not this release: run `throughline setup` again"
     with suppress(ValueError, IndexError):
@@ -105,9 +90,10 @@ def _mirror_integrity(plane: Plane, evidence: Json) -> Iterator[str]:
     for agent, shadow in plane.shadows.items():
         snapshot = shadow.snapshot
         evidence[agent] = {"snapshot": snapshot.digest, "files": len(snapshot.files)}
+        passages = shadow.passages()  # first, which leaves `faults` no sound copy to read again
         if faults := snapshot.faults():
             yield f"{_some(faults.values())}: {'restore it from a backup' if shadow.is_frozen else _MEND}"
-        elif not _mirror_is_the_snapshot(shadow):
+        elif not _mirror_holds(shadow, passages):
             yield f"the mirror of {agent} is not what its snapshot holds: {_MEND}"
         if not shadow.is_frozen:
             found = native.listing(folder := plane.folder_of(shadow))
@@ -171,7 +157,7 @@ def _frozen_paths(plane: Plane, evidence: Json) -> Iterator[str]:
 
 def _restore_readiness(plane: Plane, evidence: Json) -> Iterator[str]:
     evidence["saved"] = digest_of(plane.journal.saved)
-    if fault := unreadable_settings(plane):
+    if fault := plane.why_settings_unreadable():
         yield fault
     if not os.access(os.path.dirname(plane.installation.config_path), os.W_OK):
         yield f"{plane.installation.config_path} cannot be replaced: run as OpenClaw's user"
@@ -215,19 +201,17 @@ _CHECKS: tuple[Check, ...] = (
 )
 
 
-def _mirror_is_the_snapshot(shadow: Shadow) -> bool:
+def _mirror_holds(shadow: Shadow, passages: list[Memory]) -> bool:
+    """Times are not compared, as a passage keeps the one at which it was first seen."""
     if not os.path.exists(shadow.workspace.file(mirror.FILE)):
         return False
-    wanted = {
-        name: (note.text, note.detail, note.origin)
-        for path, copy in shadow.snapshot.files.items()
-        if copy.digest
-        for name, note in mirror.notes_of(shadow.workspace, path, shadow.snapshot.content(path), 0).items()
-    }
     with shadow.mirror() as mirrored, shadow.store() as store:
-        forgotten = store.retired(wanted)
-        held = {note.id: (note.text, note.detail, note.origin) for note in mirrored.notes() if note.id not in forgotten}
-    return held == {name: note for name, note in wanted.items() if name not in forgotten}
+        forgotten = store.retired([note.id for note in passages])
+        held, wanted = (
+            {note.id: (note.text, note.detail, note.origin) for note in notes if note.id not in forgotten}
+            for notes in (mirrored.notes(), passages)
+        )
+    return held == wanted
 
 
 def _is_copied(shadow: Shadow, path: str, found: dict[str, native.Found]) -> bool:

@@ -4,9 +4,10 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 MAIN_FILE, FOLDER = "MEMORY.md", "memory"
+_Facts = TypeVar("_Facts")
 
 
 class Found(NamedTuple):
@@ -45,7 +46,7 @@ def listing(folder: str) -> dict[str, Found]:
     return found
 
 
-def in_place(found: dict[str, Found]) -> dict[str, Found]:
+def in_place(found: dict[str, _Facts]) -> dict[str, _Facts]:
     """Leave out what lies behind a linked memory/: those files are the user's own, and are never touched."""
     return {path: one for path, one in found.items() if "/" not in path} if FOLDER in found else found
 

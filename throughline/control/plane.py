@@ -17,7 +17,7 @@ from throughline.host.command import OpenClaw
 from throughline.sources.installation import Installation
 from throughline.workspace import Workspace
 
-SAVED_CONFIG = "openclaw.json.saved"
+_SAVED_CONFIG = "openclaw.json.saved"
 
 
 class Plane:
@@ -91,7 +91,7 @@ class Plane:
                 self.enrol(workspace)
             if self.journal.mode != "active":
                 self.save_settings()
-            elif not os.path.exists(self.journal.file(SAVED_CONFIG)):
+            elif not os.path.exists(self.journal.file(_SAVED_CONFIG)):
                 self.journal.saved["copy"] = self._copy_config()
             return {workspace.agent: self._mend(self.shadows[workspace.agent]) for workspace in workspaces}
 
@@ -112,6 +112,14 @@ class Plane:
         self.journal.saved = slot.saved_from(self.installation.config) | {"copy": self._copy_config()}
         self.journal.save()
 
+    def why_settings_unreadable(self) -> str | None:
+        saved, copy = self.journal.saved, self.journal.file(_SAVED_CONFIG)
+        with suppress(KeyError, TypeError):
+            slot.to_restore(slot.as_patch(slot.to_activate({}, "")), "", saved)  # reads all that a restore will
+            if os.path.exists(copy) and digest_of(read_bytes(copy)) == saved["copy"]:
+                return None
+        return f"the saved configuration in {self.journal.folder} is missing or altered: restore it from a backup"
+
     def carry_out(self, operation: str, steps: Mapping[str, Callable[[], object]]) -> None:
         """Do the steps that are not done. One that was only begun is done again, so each must bear that."""
         for name, step in steps.items():
@@ -130,7 +138,7 @@ class Plane:
 
     def _copy_config(self) -> str:
         path = self.installation.config_path
-        write_whole(self.journal.file(SAVED_CONFIG), copy := read_bytes(path) if os.path.exists(path) else b"{}")
+        write_whole(self.journal.file(_SAVED_CONFIG), copy := read_bytes(path) if os.path.exists(path) else b"{}")
         return digest_of(copy)
 
     def _mend(self, shadow: Shadow) -> Changes:
@@ -141,7 +149,7 @@ class Plane:
         if shadow.is_frozen:
             changes = Changes()
             shadow.snapshot.mend()
-            require_whole(shadow)
+            shadow.snapshot.require_whole()
         else:
             changes = shadow.snapshot.follow(self.folder_of(shadow), thorough=True)
         shadow.rebuild()
@@ -160,14 +168,6 @@ class Plane:
         return shadows
 
 
-def require_whole(shadow: Shadow) -> None:
-    if faults := shadow.snapshot.faults():
-        raise ThroughlineError(
-            f"{next(iter(faults.values()))}, so nothing was changed: restore it from a backup, "
-            "or get the rest back with `throughline control restore --skip-damaged`"
-        )
-
-
 def sync(shadow: Shadow, *, wait: bool = True) -> tuple[Changes, list[str]]:
     """Follow the native files or, once they are frozen, keep what is written in their place. Return both."""
     with shadow.locked(wait=wait):
@@ -179,7 +179,7 @@ def sync(shadow: Shadow, *, wait: bool = True) -> tuple[Changes, list[str]]:
         if not shadow.is_frozen:
             return shadow.follow(installation.workspace_of(shadow.agent)), []
         if shadow.snapshot.damaged:
-            require_whole(shadow)
+            shadow.snapshot.require_whole()
         shadow.follow_move(installation)
         return Changes(), freezing.keep_divergent(shadow)
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from functools import partial
 
 from throughline import times
-from throughline.control import additions, adoption, checks, freezing, gateway, slot, thawing
+from throughline.control import additions, adoption, freezing, gateway, slot, thawing
 from throughline.control.mirror import remove_mirror
-from throughline.control.plane import Plane, require_whole
+from throughline.control.plane import Plane
 from throughline.control.shadow import Shadow
 from throughline.control.snapshot import digest_of
 from throughline.errors import ThroughlineError
@@ -19,9 +19,9 @@ from throughline.workspace import Workspace
 def drill(plane: Plane) -> Json:
     plane.require_installed()
     for shadow in plane.shadows.values():
-        require_whole(shadow)
+        shadow.snapshot.require_whole()
         thawing.rehearse(shadow.snapshot, shadow.workspace.file("control"))
-    if fault := checks.unreadable_settings(plane):
+    if fault := plane.why_settings_unreadable():
         raise ThroughlineError(fault)
     return {"file_restoration_tested": True, "saved_configuration_readable": True, "live_rollback_performed": False}
 
@@ -88,7 +88,7 @@ class Restoration:
             raise ThroughlineError(moved)
         shadow.snapshot.mend()
         if not self._skip_damaged and not self._found(shadow)["skipped"]:
-            require_whole(shadow)
+            shadow.snapshot.require_whole()
         self._found(shadow)["skipped"] = skipped = [path or shadow.snapshot.path for path in shadow.snapshot.faults()]
         thawing.rehearse(shadow.snapshot, shadow.workspace.file("control"), skipped)
         try:

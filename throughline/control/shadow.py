@@ -8,10 +8,11 @@ import orjson
 
 from throughline.audit import Chain
 from throughline.control.journal import Journal
-from throughline.control.mirror import Mirror, remove_mirror
+from throughline.control.mirror import Mirror, notes_of, remove_mirror
 from throughline.control.snapshot import Changes, Snapshot
 from throughline.errors import ThroughlineError, UsageError
 from throughline.files import locked, private_folder, read_bytes, write_whole
+from throughline.model import Memory
 from throughline.sources.installation import Installation
 from throughline.store import Store, open_store
 from throughline.workspace import Workspace
@@ -90,6 +91,13 @@ class Shadow:
 
     def mirror(self) -> AbstractContextManager[Mirror]:
         return closing(Mirror(self.workspace))
+
+    def passages(self) -> list[Memory]:
+        """Read them from the snapshot itself, which has the forgotten ones too."""
+        snapshot, notes = self.snapshot, dict[str, Memory]()
+        for path, data in snapshot.sound_contents():
+            notes |= notes_of(self.workspace, path, data, snapshot.files[path].modified_ns // 1_000_000)
+        return list(notes.values())
 
     def follow(self, folder: str, *, thorough: bool = False) -> Changes:
         changes = Changes() if self.is_frozen else self.snapshot.follow(folder, thorough=thorough)

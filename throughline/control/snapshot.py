@@ -5,6 +5,7 @@ A copy is written before the manifest names it, and deleted after it no longer d
 
 import os
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from hashlib import sha256
 from typing import NamedTuple
@@ -51,6 +52,7 @@ class Snapshot:
         self.folder = ""
         self.files: dict[str, Copy] = {}
         self.damaged = False
+        self._sound: set[str] = set()  # the digests whose copies have been read, and were right
         try:
             saved = orjson.loads(read_bytes(self.path))
             if saved["version"] > VERSION:
@@ -66,20 +68,37 @@ class Snapshot:
         return digest_of({path: (copy.digest, copy.link) for path, copy in self.files.items()})
 
     def content(self, path: str) -> bytes:
-        copy = self._copy_of(self.files[path].digest)
-        if not os.path.exists(copy) or digest_of(data := read_bytes(copy)) != self.files[path].digest:
+        copy = self._copy_of(digest := self.files[path].digest)
+        if not os.path.exists(copy) or digest_of(data := read_bytes(copy)) != digest:
+            self._sound.discard(digest)
             raise ThroughlineError(f"the copy of {path}, {copy}, is missing or altered")
+        self._sound.add(digest)
         return data
 
+    def sound_contents(self) -> Iterator[tuple[str, bytes]]:
+        """Leave out what `faults` names."""
+        for path, copy in self.files.items():
+            if copy.digest:
+                with suppress(ThroughlineError):
+                    yield path, self.content(path)
+
     def faults(self) -> dict[str, str]:
-        """Read every copy, and return what is wrong, by path."""
+        """Read every copy that this command has not found sound yet, and return what is wrong, by path."""
         faults = {"": f"{self.path} is missing or altered"} if self.damaged else {}
-        for path in (path for path, copy in self.files.items() if copy.digest):
-            try:
-                self.content(path)
-            except ThroughlineError as error:
-                faults[path] = str(error)
+        for path, copy in self.files.items():
+            if copy.digest and copy.digest not in self._sound:
+                try:
+                    self.content(path)
+                except ThroughlineError as error:
+                    faults[path] = str(error)
         return faults
+
+    def require_whole(self) -> None:
+        if faults := self.faults():
+            raise ThroughlineError(
+                f"{next(iter(faults.values()))}, so nothing was changed: restore it from a backup, "
+                "or get the rest back with `throughline control restore --skip-damaged`"
+            )
 
     def holds(self, path: str, found: native.Found) -> bool:
         """Whether a live file is the one that was copied. A link is itself, whatever has become of its target."""
@@ -139,10 +158,8 @@ class Snapshot:
         found = native.listing(self.folder)
         for path in filter(found.__contains__, self.faults()):
             with suppress(ThroughlineError):
-                if (
-                    digest_of(data := read_native(os.path.join(self.folder, path), found[path]))
-                    == self.files[path].digest
-                ):
+                data = read_native(os.path.join(self.folder, path), found[path])
+                if digest_of(data) == self.files[path].digest:
                     self._put(data or b"", durable=True)
 
     def rewrite(self, contents: dict[str, bytes]) -> None:

@@ -13,8 +13,7 @@ STAGING = "staging-"
 
 
 def restorable(snapshot: Snapshot, skipped: Collection[str] = ()) -> dict[str, Copy]:
-    linked = native.FOLDER in snapshot.files
-    return {path: copy for path, copy in snapshot.files.items() if not (linked and "/" in path) and path not in skipped}
+    return {path: copy for path, copy in native.in_place(snapshot.files).items() if path not in skipped}
 
 
 def write_out(snapshot: Snapshot, folder: str, skipped: Collection[str] = ()) -> list[str]:
@@ -28,8 +27,10 @@ def write_out(snapshot: Snapshot, folder: str, skipped: Collection[str] = ()) ->
                 os.symlink(copy.link, target)
             else:
                 write_whole(target, snapshot.content(path), durable=False)
-        written += [] if os.path.islink(target) else [target]
-        if not os.path.islink(target) and os.stat(target).st_mtime_ns != copy.modified_ns:
+        if os.path.islink(target):
+            continue
+        written.append(target)
+        if os.stat(target).st_mtime_ns != copy.modified_ns:
             os.chmod(target, copy.mode)
             os.utime(target, ns=(copy.modified_ns, copy.modified_ns))
     return written

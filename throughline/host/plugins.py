@@ -2,6 +2,7 @@
 
 import filecmp
 import os
+import subprocess
 
 from throughline.config import Settings
 from throughline.errors import Busy
@@ -31,6 +32,15 @@ def configured(installation: Installation, name: str) -> list[str]:
 
 def bridge_command(installation: Installation) -> list[str]:
     return configured(installation, "command") or ["throughline", "bridge"]
+
+
+def release_behind(command: list[str]) -> str | None:
+    """Ask the program of a bridge command which Throughline it is."""
+    try:
+        asked = [*command[: command.index("bridge")], "--version"]
+        return subprocess.check_output(asked, text=True, timeout=60, stdin=subprocess.DEVNULL).split()[-1]
+    except (OSError, ValueError, IndexError, subprocess.SubprocessError):
+        return None
 
 
 def why_not_loaded(settings: Settings, installation: Installation) -> str | None:
