@@ -10,7 +10,6 @@ import signal
 import sqlite3
 import subprocess
 import sys
-import time
 import tomllib
 from contextlib import closing
 from pathlib import Path
@@ -18,6 +17,7 @@ from pathlib import Path
 import pytest
 
 from tests.conftest import ROOT, snapshot
+from tests.rig import wait_until
 from tests.states import State
 from throughline.config import load_settings
 from throughline.errors import ThroughlineError
@@ -371,10 +371,7 @@ def test_the_sidecar_turns_healthy_on_a_read_only_state_and_stops_cleanly(cli):
     assert not healthy()
     with subprocess.Popen([*prefix, *command], env=environment) as sidecar:
         try:
-            deadline = time.monotonic() + 60
-            while not (healthy() and cli.export("-w", memory / "main")):
-                assert sidecar.poll() is None and time.monotonic() < deadline
-                time.sleep(0.2)
+            wait_until(lambda: healthy() and cli.export("-w", memory / "main"), "the first capture", interval=0.2)
             sidecar.send_signal(signal.SIGTERM)
             assert sidecar.wait(30) == 0
         finally:

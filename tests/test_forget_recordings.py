@@ -5,12 +5,9 @@ import subprocess
 import pytest
 
 from tests.forwarded import Conversation, memory_block, record
+from tests.recorded import archive_of, recordings, unpacked
 from tests.rig import wait_until
 from tests.states import ADA, BEN, DAY, now
-from tests.test_recorder import files as recordings
-from tests.test_recorder import unpacked
-from throughline.recorder.archive import Archive
-from throughline.workspace import Workspace
 
 BIOPSY = 'Your "biopsy" is on Tuesday.'
 ADAS_SESSION = "ada0ada0-0000-4000-8000-000000000000"
@@ -75,7 +72,7 @@ def test_a_memorys_id_takes_the_runs_that_hold_it(cli, recorded):
 
 
 def test_a_runs_id_takes_its_replays_and_what_a_killed_process_left(cli, recorded):
-    archive = Archive(Workspace(str(cli.workspaces / "main")))
+    archive = archive_of(cli)
     run = archive.find("last")
     archive.save(run | {"id": "f" * 12, "at": run["at"] + 1, "replay_of": run["id"]})
     folder = recordings(cli)[0].parent
@@ -112,7 +109,7 @@ def test_a_run_that_is_forgotten_while_it_lasts_does_not_come_back(cli, files):
 
 def test_consolidate_expires_runs_and_their_replays_with_no_recorder_running(cli, recorded, monkeypatch):
     record(Conversation(at=now() - 2 * DAY).turn("Hello.", "old"))
-    archive = Archive(Workspace(str(cli.workspaces / "main")))
+    archive = archive_of(cli)
     old = archive.load(archive.names()[-1])
     archive.save(old | {"id": "f" * 12, "at": now(), "recorded_at": old["at"], "replay_of": old["id"]})
     cli("consolidate")

@@ -10,43 +10,14 @@ import time
 import pytest
 
 from tests.forwarded import Conversation, memory_block, record, text_message
+from tests.recorded import FERRY, NOTE, errand, installation, last, recordings, unpacked  # noqa: F401
 from tests.rig import wait_until
 from throughline.config import load_settings
 from throughline.operations.recording import Recording
-from throughline.sources.transcript import zstd
-
-FERRY = memory_block("The ferry leaves at 06:40.")
-NOTE = {"path": "note.txt", "content": "Ada knows."}
-
-
-@pytest.fixture(autouse=True)
-def installation(cli):
-    (cli.home / ".openclaw").mkdir(exist_ok=True)
-    config = {"models": {"providers": {"acme": {"apiKey": "quince-4471-Zq"}}}}
-    config["agents"] = {"defaults": {"params": {"temperature": 1}, "models": {"acme/large": {"params": {"topP": 0.5}}}}}
-    (cli.home / ".openclaw/openclaw.json").write_text(json.dumps(config))
-
-
-def errand(result="Written.", injected=FERRY, reply="Done.", arguments=NOTE, **options):
-    return Conversation(**options).begin("Note it.", injected).call("write", arguments, result).end(reply)
-
-
-def files(cli):
-    return sorted(cli.workspaces.glob("*/recordings/*.run"))
-
-
-def unpacked(cli):
-    """Every byte of the recordings, as whoever finds the files can read it."""
-    parts = [path.read_bytes().split(b"\n", 1) for path in files(cli)]
-    return b"".join(header + zstd().decompress(body) for header, body in parts).decode()
 
 
 def ids(cli, *options):
     return [run["id"] for run in reversed(cli.json("runs", "list", "--limit", 1000, *options))]
-
-
-def last(cli):
-    return cli.json("runs", "show", "last")
 
 
 def item(cli, name, *options):
@@ -58,16 +29,8 @@ def kinds(run):
 
 
 def test_a_run_has_its_calls_and_an_inventory_for_each(cli):
-    assert (
-        record(
-            Conversation()
-            .turn("Hello.", "Good morning.")
-            .begin("Note it.", FERRY)
-            .call("write", NOTE, "Written.")
-            .end("Done.")
-        )
-        == ""
-    )
+    chat = Conversation().turn("Hello.", "Good morning.")
+    assert record(chat.begin("Note it.", FERRY).call("write", NOTE, "Written.").end("Done.")) == ""
     run = last(cli)
     assert [(step["step"], step["type"]) for step in run["steps"]] == [
         (None, "checkpoint"),
@@ -121,7 +84,7 @@ def test_a_block_that_the_sender_typed_is_not_taken_for_ours(cli):
 
 def test_the_folder_is_private_ignored_by_git_and_holds_no_key_or_sender(cli):
     record(errand(key="agent:main:telegram:direct:7654321", sender=7654321))
-    (path,) = files(cli)
+    (path,) = recordings(cli)
     assert [stat.S_IMODE(one.stat().st_mode) for one in (path.parent, path)] == [0o700, 0o600]
     assert (path.parent / ".gitignore").read_text() == "*\n" and "7654321" not in unpacked(cli)
     assert cli.export() == [] and cli.recall("Ada knows") == []
@@ -222,7 +185,7 @@ def test_a_failed_attempt_and_its_retry_are_one_run(cli):
     chat = Conversation().begin("Hello.").speak(stop="error", errorMessage="429 Slow down.").end()
     record(chat.attempt("Hello.").end("Good morning."))
     run = last(cli)
-    assert (len(files(cli)), run["status"], run["checkpoints"]) == (1, "ok", ["start", "retry"])
+    assert (len(recordings(cli)), run["status"], run["checkpoints"]) == (1, "ok", ["start", "retry"])
     assert run["steps"][1]["error"] == "429 Slow down."
 
 
@@ -283,7 +246,7 @@ def test_a_run_under_way_can_be_read_and_is_kept_when_the_gateway_stops(cli):
     chat = Conversation().begin("Note it.")
     with cli.process("recorder", stdin=subprocess.PIPE) as recorder:
         print(chat.taken(), end="", file=recorder.stdin, flush=True)
-        wait_until(lambda: files(cli), "the first save")
+        wait_until(lambda: recordings(cli), "the first save")
         print(chat.call("write", NOTE, "Written.").taken(), end="", file=recorder.stdin, flush=True)
         recorder.send_signal(signal.SIGTERM)
         assert recorder.wait(20) == 0
@@ -348,7 +311,7 @@ def test_old_runs_go_and_then_the_oldest_of_too_many(cli, monkeypatch):
     monkeypatch.setenv("THROUGHLINE_RECORD_RETENTION", "1d")
     assert [run["reply"] for run in cli.json("runs", "list")] == ["1", "2", "3"]
     monkeypatch.setenv("THROUGHLINE_RECORD_MEGABYTES", "1")
-    assert [run["reply"] for run in cli.json("runs", "list")] == ["1", "2"] and len(files(cli)) == 2
+    assert [run["reply"] for run in cli.json("runs", "list")] == ["1", "2"] and len(recordings(cli)) == 2
     monkeypatch.setenv("THROUGHLINE_RECORD_RETENTION", "6m")
     assert "an hour or more" in cli("runs", "list", code=2).stderr
 
@@ -359,7 +322,7 @@ def test_old_runs_go_and_then_the_oldest_of_too_many(cli, monkeypatch):
 )
 def test_an_unreadable_file_is_reported_and_the_rest_is_listed(cli, spoil, said):
     record(errand(), errand())
-    files(cli)[0].write_bytes(spoil(files(cli)[0].read_bytes()))
+    recordings(cli)[0].write_bytes(spoil(recordings(cli)[0].read_bytes()))
     result = cli("runs", "list", code=1)
     assert result.stdout.count("\n") == 1 and said in result.stderr
 

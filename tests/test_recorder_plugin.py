@@ -6,9 +6,9 @@ import signal
 import pytest
 
 from tests.forwarded import Conversation
+from tests.recorded import errand, installation, last, recordings  # noqa: F401
 from tests.rig import wait_until
 from tests.rig.plugin_host import NODE, PluginHost
-from tests.test_recorder import errand, files, installation, last  # noqa: F401
 
 pytestmark = pytest.mark.skipif(not NODE, reason="node is not on PATH")
 
@@ -22,7 +22,7 @@ def test_with_no_agent_to_record_there_is_no_hook_and_no_child(cli):
 def test_only_the_named_agents_are_forwarded(cli):
     with PluginHost(["Main"]) as host:
         host.call(errand(key="agent:other:main").taken() + errand().taken())
-        wait_until(lambda: files(cli), "the recording")
+        wait_until(lambda: recordings(cli), "the recording")
     assert os.listdir(cli.workspaces) == ["main"] and last(cli)["reply"] == "Done."
 
 
@@ -36,7 +36,7 @@ def test_a_recorder_that_hangs_holds_nothing_up_and_the_gap_is_marked(cli):
                 host.call(chat.hook("before_agent_run", prompt="word " * 200_000).taken())
         finally:
             os.kill(recorder, signal.SIGCONT)
-        wait_until(lambda: files(cli) and last(cli)["lost"], "the gap")
+        wait_until(lambda: recordings(cli) and last(cli)["lost"], "the gap")
         host.call(chat.end("Done.").taken())
         wait_until(lambda: last(cli)["status"] == "ok", "the run's end")
     taken = sum(hook["hook"] == "before_agent_run" for hook in last(cli)["hooks"]) - 1

@@ -7,23 +7,21 @@ import urllib.request
 import pytest
 
 from tests.forwarded import Conversation, memory_block, record
-from tests.test_recorder import FERRY, NOTE, errand, installation  # noqa: F401
+from tests.recorded import FERRY, NOTE, archive_of, errand, installation  # noqa: F401
 from throughline.errors import UsageError
 from throughline.recorder import steps
-from throughline.recorder.archive import Archive
 from throughline.recorder.replay.fixtures import read_fixtures
 from throughline.recorder.replay.patches import Patch, read_patches
 from throughline.recorder.replay.player import MAX_LIVE_CALLS, Plan, Player
 from throughline.recorder.replay.proxy import CANARY, STAND_IN, Proxy, serving
 from throughline.recorder.replay.scratch import Provider
-from throughline.workspace import Workspace
 
 
 @pytest.fixture
 def recorded(cli):
     def found(conversation):
         record(conversation)
-        return Archive(Workspace(str(cli.workspaces / "main"))).find("last")
+        return archive_of(cli).find("last")
 
     return found
 

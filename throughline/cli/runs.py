@@ -46,13 +46,13 @@ def runs() -> None:
 @options.as_json
 def list_(as_json: bool, **given: Any) -> None:
     """List the recorded runs, newest first."""
-    from throughline.recorder import listing, wording
+    from throughline.recorder import listing, terminal
 
     wanted = listing.Wanted(**{name: given.pop(name) for name in listing.Wanted._fields})
     archive, settings = opened_archive(**given)
     zone = archive.workspace.zone(settings)
     found, damaged = listing.listed(archive, wanted, zone)
-    _report(found, as_json, (wording.list_line(run, zone) for run in found))
+    _report(found, as_json, (terminal.list_line(run, zone) for run in found))
     if not archive.names():
         warn(listing.how_to_record(archive.workspace.agent))
     for problem in damaged:
@@ -72,7 +72,7 @@ def show(
     run: str, step: int | None, item: str | None, full: bool, html: str | None, as_json: bool, **given: Any
 ) -> None:
     """Show a run step by step, or what the model read in one step."""
-    from throughline.recorder import showing, wording
+    from throughline.recorder import showing, terminal
 
     archive, settings = opened_archive(**given)
     found, zone = archive.find(run), archive.workspace.zone(settings)
@@ -85,10 +85,10 @@ def show(
         save(html, render_run(found, zone))
     elif step is None and item is None:
         shown = showing.timeline(found)
-        _report(shown, as_json, wording.timeline_lines(shown, zone, whole=full))
+        _report(shown, as_json, terminal.timeline_lines(shown, zone, whole=full))
     else:
         items = showing.items_of(found, step, item)
-        _report(items, as_json, wording.context_lines(items, headed=item is None))
+        _report(items, as_json, terminal.context_lines(items, headed=item is None))
 
 
 @runs.command()
@@ -98,15 +98,11 @@ def show(
 @options.as_json
 def diff(run: str, other: str | None, as_json: bool, **given: Any) -> None:
     """Name the first place where two runs part. A replay alone is compared with its original."""
-    from throughline.recorder import comparing, wording
+    from throughline.recorder import comparing, listing, terminal
 
     archive, _ = opened_archive(**given)
-    found = archive.find(run)
-    if other is None and not found.get("replay_of"):
-        raise UsageError(f"run {found['id']} is no replay: name a second run to compare it with")
-    pair = (archive.find(found["replay_of"]), found) if other is None else (found, archive.find(other))
-    comparison = comparing.compare(*pair)
-    _report(comparison, as_json, wording.comparison_lines(comparison))
+    comparison = comparing.compare(*listing.pair(archive, run, other))
+    _report(comparison, as_json, terminal.comparison_lines(comparison))
 
 
 @runs.command()
@@ -131,7 +127,7 @@ def replay(
     **given: Any,
 ) -> None:
     """Run it again in a scratch OpenClaw, where no tool runs and nothing is sent."""
-    from throughline.recorder import wording
+    from throughline.recorder import terminal
     from throughline.recorder.replay import replaying
     from throughline.recorder.replay.fixtures import read_fixtures
     from throughline.recorder.replay.patches import Patch, read_patches
@@ -144,7 +140,7 @@ def replay(
     )
     archive, settings = opened_archive(**given)
     report = replaying.replay(archive, settings, archive.find(run), plan, lambda: _found_host(program, timeout))
-    _report(report, as_json, wording.replay_lines(report))
+    _report(report, as_json, terminal.replay_lines(report))
     for fixture in report["unused_fixtures"]:
         warn(f"{fixture} answered no call: check its tool, step and when")
     if plan.live and report["error"]:
@@ -158,11 +154,11 @@ def replay(
 @options.as_json
 def capabilities(program: str | None, timeout: int, as_json: bool, **_: Any) -> None:
     """Test the installed OpenClaw, and state what can be recorded and replayed on it."""
-    from throughline.recorder import wording
+    from throughline.recorder import terminal
     from throughline.recorder.capabilities import capabilities as tested
 
     manifest = tested(_found_host(program, timeout))
-    _report(manifest, as_json, wording.manifest_lines(manifest))
+    _report(manifest, as_json, terminal.manifest_lines(manifest))
 
 
 @click.command(hidden=True)

@@ -101,7 +101,9 @@ def _entries(lines: Iterable[bytes]) -> Iterator[tuple[int, Json]]:
             if not (text := line.decode("utf-8-sig").strip()):
                 continue
             entry = orjson.loads(text)
-            newer, _ = entry["record"]["format"] > FORMAT, (entry["agent"], entry["record"]["key"])
+            newer = entry["record"]["format"] > FORMAT
+            if "agent" not in entry or "key" not in entry["record"]:
+                raise _faulty(number)
         except (ValueError, KeyError, TypeError):
             raise _faulty(number) from None
         if newer:
@@ -156,9 +158,8 @@ def _load(workspace: Workspace, store: Store, entries: Iterator[tuple[int, Json]
         filing.file([memory for memory, _ in memories.values()])
         for stored in store.get([memory_id for memory_id, (_, repeats) in memories.items() if repeats]):
             repeats = memories[stored.id][1]
-            store.remove(
-                [repeat.id for repeat in repeats if repeat.id != stored.id]
-            )  # captured here, and not yet merged
+            # They may have been captured here too, and not merged yet.
+            store.remove([repeat.id for repeat in repeats if repeat.id != stored.id])
             store.add_occurrences(stored.id, repeats)
         store.add_tombstones(tombstones)
         erased += len(store.get(tombstones))

@@ -95,9 +95,8 @@ class Assembly:
         history = messages.history_of(event.get("historyMessages"))
         numbered = list(steps.numbered_history(history).items())
         # OpenClaw lists its note on the turn with the history, and sends it after the prompt.
-        place = len(numbered) - bool(
-            history and history[-1]["text"].startswith(_TURN_NOTE) and history[-1]["role"] == "custom"
-        )
+        ends_in_note = history and history[-1]["role"] == "custom" and history[-1]["text"].startswith(_TURN_NOTE)
+        place = len(numbered) - bool(ends_in_note)
         self._checkpoint(at, names, head | dict(numbered[:place]) | tail | dict(numbered[place:]))
         self._attempt_from, self._written, self._earlier, self._compaction = len(self._steps), [], None, None
         self.in_attempt = True
@@ -172,9 +171,8 @@ class Assembly:
             place = next(place for place, other in enumerate(self._steps) if other is step)
             previous = next((s for s in reversed(self._steps[:place]) if s["type"] in _BOUNDS), {"type": ""})
             if previous["type"] == "compaction":
-                head = {
-                    name: value for name, value in steps.context_after(self._steps[:place]).items() if name in _HEAD
-                }
+                before = steps.context_after(self._steps[:place])
+                head = {name: value for name, value in before.items() if name in _HEAD}
                 history = steps.numbered_history(messages.history_of(transcript[:index]))
                 self._checkpoint(step["at"], [steps.AFTER_COMPACTION], head | history, place)
                 self._compaction = None
@@ -203,14 +201,12 @@ class Assembly:
         call = str(event.get("toolCallId"))
         if step := self._tool_called(call):
             return step
-        step = steps.tool_step(
-            at, {"id": call, "name": str(event.get("toolName")), "arguments": section(event, "params")}
-        )
+        made = {"id": call, "name": str(event.get("toolName")), "arguments": section(event, "params")}
         outer = next((other for other in reversed(self._of_attempt("tool")) if f":{other['call']}:" in call), None)
         siblings = outer.setdefault("inner", []) if outer else self._steps
-        if not (known := [other for other in siblings if other.get("call") == call]):
-            siblings.append(step)
-        return known[0] if known else step
+        if not (step := next((other for other in siblings if other.get("call") == call), None)):
+            siblings.append(step := steps.tool_step(at, made))
+        return step
 
 
 def _offered(catalog: list[Any], system: str) -> list[Json]:

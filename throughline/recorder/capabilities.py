@@ -1,7 +1,6 @@
 """Find out what the recorder can do on the installed OpenClaw, by recording and replaying a small run on it."""
 
 import tempfile
-from collections.abc import Callable
 
 from throughline.errors import ThroughlineError
 from throughline.model import Json
@@ -98,23 +97,21 @@ def capabilities(host: Host) -> Json:
 
 
 def _findings(recorded: list[Json], player: Player, delivered: str) -> dict[str, bool]:
-    def any_step(among: list[Json], test: Callable[[Json], object]) -> bool:
-        return any(map(test, among))
-
     context, replayed = steps.context_after(recorded), delivered == _REPLY
-    answered = any_step(player.steps, lambda step: "started_at" in step and step["result"]["text"] == _INJECTED)
     calls = [step for step in recorded if step["type"] == "model" and "output" in step and "ms" in step]
     return {
         "context_inventory": all(context.get(name) for name in ("settings", "system", "tools", "prompt")),
         "prompt_patch": replayed and "memory" not in steps.context_after(player.steps),
         "model_capture": len(calls) > 1 and steps.last_reply(calls) == _REPLY,
         "model_replay": replayed,
-        "tool_capture": any_step(
-            recorded, lambda step: "started_at" in step and section(step, "result").get("text") == _INJECTED
-        ),
-        "fixture_replay": replayed and answered,
+        "tool_capture": _has_injected_result(recorded),
+        "fixture_replay": replayed and _has_injected_result(player.steps),
         "checkpoints": replayed and "start" in steps.checkpoint_names(recorded),
     }
+
+
+def _has_injected_result(among: list[Json]) -> bool:
+    return any("started_at" in step and section(step, "result").get("text") == _INJECTED for step in among)
 
 
 def _sample_run() -> Json:

@@ -1,4 +1,4 @@
-"""Choose among an agent's runs by their headers."""
+"""Choose among an agent's runs."""
 
 from collections.abc import Iterator
 from datetime import tzinfo
@@ -6,6 +6,7 @@ from itertools import islice, takewhile
 from typing import NamedTuple
 
 from throughline import times
+from throughline.errors import UsageError
 from throughline.model import Json
 from throughline.recorder.archive import Archive, name_of
 from throughline.recorder.showing import summary
@@ -34,6 +35,16 @@ def listed(archive: Archive, wanted: Wanted, zone: tzinfo | None) -> tuple[list[
 
 def whole_runs(archive: Archive, wanted: Wanted, zone: tzinfo | None) -> list[Json]:
     return [archive.load(name_of(header)) for header in _chosen(archive.headers(lambda _: None), wanted, zone)]
+
+
+def pair(archive: Archive, run: str, other: str | None) -> tuple[Json, Json]:
+    """Return two runs to compare. A replay that is named alone follows its original."""
+    found = archive.find(run)
+    if other is not None:
+        return found, archive.find(other)
+    if not found.get("replay_of"):
+        raise UsageError(f"run {found['id']} is no replay: name a second run to compare it with")
+    return archive.find(found["replay_of"]), found
 
 
 def _chosen(headers: Iterator[Json], wanted: Wanted, zone: tzinfo | None) -> Iterator[Json]:

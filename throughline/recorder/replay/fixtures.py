@@ -10,6 +10,7 @@ from throughline.recorder import messages, steps
 from throughline.recorder.replay.tables import read_tables
 
 _MODES = ("inject", "block", "error")
+_KEYS = {"tool": str, "when": dict, "step": int} | dict.fromkeys(_MODES, str)
 _UNANSWERED = "This call was blocked: the replay has no answer for it."
 
 
@@ -34,9 +35,7 @@ class Fixture(NamedTuple):
 
 def read_fixtures(path: str) -> list[Fixture]:
     fixtures = []
-    for where, table in read_tables(
-        path, "fixture", {"tool": str, "when": dict, "step": int} | dict.fromkeys(_MODES, str), _MODES
-    ):
+    for where, table in read_tables(path, "fixture", _KEYS, _MODES):
         try:
             when = {name: re.compile(pattern) for name, pattern in table.get("when", {}).items()}
         except (re.error, TypeError) as error:

@@ -21,6 +21,8 @@ from throughline.recorder.replay.proxy import CLOSING, Proxy, serving
 from throughline.recorder.replay.scratch import Host, Provider, Scratch
 from throughline.sources.installation import Installation
 
+_REPORTED = ("id", "replay_of", "checkpoint", "mode", "status", "error", "reply", "delivered")
+
 
 def replay(archive: Archive, settings: Settings, original: Json, plan: Plan, find_host: Callable[[], Host]) -> Json:
     player, host = Player(original, plan), find_host()
@@ -40,10 +42,7 @@ def replay(archive: Archive, settings: Settings, original: Json, plan: Plan, fin
     run = archive.load(name_of(run))
     played = [(number, step) for number, step, _ in steps.walk(run["steps"]) if not step.get("copied")]
     return {
-        **{
-            name: run[name]
-            for name in ("id", "replay_of", "checkpoint", "mode", "status", "error", "reply", "delivered")
-        },
+        **{name: run[name] for name in _REPORTED},
         "unanswered": [
             {"step": number, "tool": step["tool"], "arguments": step["arguments"]}
             for number, step in played

@@ -17,7 +17,7 @@ from throughline.model import Json
 from throughline.recorder.replay.proxy import CANARY, STAND_IN
 from throughline.sources.loose import items, section
 
-_PLUGIN, _PROVIDER = "throughline-replay", "throughline-replay"
+_PLUGIN = _PROVIDER = "throughline-replay"
 _USUAL_WINDOW, _SMALLEST_WINDOW = 200_000, 32_000  # tokens; the window decides where OpenClaw cuts a result
 _FOR_NODE = ("PATH", "LANG", "LC_ALL", "TZ", "LD_LIBRARY_PATH")
 _FOR_PROVIDERS = r"(?i).*_API_KEY|(https?|all)_proxy|NODE_EXTRA_CA_CERTS|SSL_CERT_(FILE|DIR)"
@@ -82,9 +82,8 @@ class Scratch:
             "contracts": {"tools": [STAND_IN, CANARY]},
             "configSchema": {"type": "object"},
         }
-        for name, data in (
-            files | {"package.json": orjson.dumps(package), "openclaw.plugin.json": orjson.dumps(manifest)}
-        ).items():
+        files |= {"package.json": orjson.dumps(package), "openclaw.plugin.json": orjson.dumps(manifest)}
+        for name, data in files.items():
             (folder / name).touch(0o600)  # OpenClaw refuses a plugin that others can write
             (folder / name).write_bytes(data)
 
