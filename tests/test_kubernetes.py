@@ -1,12 +1,11 @@
 """The manifests fit Kubernetes' schema, and their containers' commands work with what they mount."""
 
-import time
-
 import kubernetes_validate
 import pytest
 import yaml
 
 from tests.conftest import ROOT
+from tests.rig import wait_until
 from tests.states import State
 
 MANIFESTS = {
@@ -48,10 +47,10 @@ def test_the_cron_job_consolidates_what_the_sidecars_captured(cli, database, mon
     for pod in (cli.home / "pod0", cli.home / "pod1"):
         State(pod / "home/node/.openclaw").session("cron:j1:run:1").cron_turn("j1", DISK)
         with cli.process(*enter(sidecar, pod, monkeypatch)) as process:
-            deadline = time.monotonic() + 60
-            while not (pod / "var/lib/throughline/main/health.json").exists() and time.monotonic() < deadline:
-                time.sleep(0.05)
-            process.terminate()
+            try:
+                wait_until((pod / "var/lib/throughline/main/health.json").exists, "the sidecar's first run")
+            finally:
+                process.terminate()
     job = MANIFESTS["CronJob"]["spec"]["jobTemplate"]["spec"]["template"]["spec"]
     for container in (*job["initContainers"], *job["containers"]):
         cli(*enter(container, cli.home / "job", monkeypatch))

@@ -36,6 +36,17 @@ def test_a_whole_round_gives_back_every_byte_and_setting(site, store, monkeypatc
     assert site.control("restore")["receipt"] is None
 
 
+def test_each_command_of_a_round_says_in_words_how_it_ended(site):
+    for command, said in [
+        ("install", "mode: shadow; memory provider: memory-core\n[main] 4 files, 4 passages from "),
+        ("verify", "ok   audit_chain\nskip active_configuration: Throughline does not have the memory slot\n"),
+        ("activate", "\ndone: Throughline has the memory slot"),
+        ("restore", "[main] 4 files restored, 0 additions\ndone: OpenClaw has its native memory; receipt "),
+        ("restore", "there is nothing to restore"),
+    ]:
+        assert said in site.cli("control", command).stdout
+
+
 def test_only_the_owners_memories_of_the_active_period_are_added(site):
     site.cli("remember", "From before.", "--agent-id", "main")
     site.activate()
