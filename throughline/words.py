@@ -8,6 +8,7 @@ from functools import cache
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
 
 _ASCII = bytes(ord(char.lower() if char.isalnum() else " ") for char in map(chr, range(128))).ljust(256)
+compiled = cache(re.compile)  # when first used, and found again faster than in the cache of `re`
 _UNMARKED = {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"}
 
 
@@ -39,7 +40,9 @@ def words_of(text: str) -> list[str]:
 
 
 def is_unspaced(text: str) -> bool:
-    return not text.isascii() and max(text) >= "\u0e00" and _unspaced_run().search(text) is not None
+    if text.isascii() or not compiled("[^\0-\u0dff\u2000-\u2bff]").search(text):
+        return False
+    return _unspaced_run().search(text) is not None
 
 
 def runs_of(words: list[str]) -> list[tuple[str, str]]:
@@ -50,7 +53,6 @@ def runs_of(words: list[str]) -> list[tuple[str, str]]:
     return runs
 
 
-@cache
 def _unspaced_run() -> re.Pattern[str]:
     """Each mention of these ranges takes milliseconds to compile, so there is one, and only text beyond Latin pays."""
-    return re.compile(f"([{_UNSPACED}]+)")
+    return compiled(f"([{_UNSPACED}]+)")

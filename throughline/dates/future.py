@@ -6,6 +6,7 @@ from datetime import date, datetime, timedelta
 from throughline.dates.spelling import DAYS_FROM_NOW, WEEKDAYS, Date, date_in, length_at, month_end
 
 _TIME_WORDS = frozenset({*WEEKDAYS, *DAYS_FROM_NOW, *"day week weekend month year eod shortly".split()})
+_WEEKDAY_STARTS = {name[:end]: name for name in WEEKDAYS if name.endswith("day") for end in range(3, len(name))}
 _LEAD_INS = frozenset("by on next before this in within".split())
 
 
@@ -62,9 +63,7 @@ def _due_at(words: list[str], index: int, said: datetime) -> date | None:
     if after[:1] == ["s"] or before == "last":  # "Friday's invoice"
         return None
     if before in ("by", "on", "next", "before"):
-        word = next(
-            (name for name in WEEKDAYS if name.endswith("day") and len(word) > 2 and name.startswith(word)), word
-        )
+        word = _WEEKDAY_STARTS.get(word, word)
     if word.isdecimal() and len(word) < 3 and after[:1] in (["business"], ["working"]):
         weekdays = (day for ahead in range(1, 200) if (day := today + timedelta(ahead)).weekday() < 5)
         return list(weekdays)[int(word) - 1]

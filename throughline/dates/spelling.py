@@ -75,6 +75,8 @@ def date_in(words: list[str]) -> Date | None:
         return None
     padded = ["", "", *words, "", ""]
     for index, word in enumerate(words):
+        if word not in _ANY_MONTH and not word.isdecimal():
+            continue
         two_back, before, _, after, two_on = padded[index : index + 5]
         if year_of(word) and len(after) == len(two_on) == 2 and _day(after) and _day(two_on) and int(after) <= 12:
             return Date(range(index, index + 3), int(word), int(after), int(two_on))

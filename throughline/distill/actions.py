@@ -40,6 +40,7 @@ def actions_of(
                 identifiers[name] = mask(text)
     if not spelled:
         yield Action(ok, identifiers)
+        return
     failed = {
         addresses.recipient(str(part.get("to"))).id
         for report in reports

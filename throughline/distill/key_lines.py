@@ -44,18 +44,18 @@ class KeyLines:
             elif form != "heading" or markup.shortened(passage) not in covered:
                 context = ": ".join(filter(None, map(self._heading, headings))) if headings else ""
                 last = narration and line == parts[-1].line and form == "prose"
-                if runs := list(self._runs(passage, dropped, listed=form == "item", under=bool(context), last=last)):
-                    kept += [
-                        (f"{line}.{place}", _with_label(context, passage[:place]), run) for place, run in reversed(runs)
-                    ]
+                runs = self._runs(passage, dropped, listed=form == "item", under=bool(context), last=last)
+                for place, run in reversed(runs):
+                    kept.append((f"{line}.{place}", _with_label(context, passage[:place]) if place else context, run))
                     covered.update(headings)
         return kept[::-1], dropped
 
     def _runs(
         self, passage: str, dropped: list[Dropped], *, listed: bool, under: bool, last: bool
-    ) -> Iterator[tuple[int, str]]:
-        """Yield each stretch of sentences that are not noise. Neighbours stay together, as they explain each other."""
-        ends = [mark.end() for mark in _SENTENCE_END.finditer(passage, endpos=len(passage.rstrip("。！？")))]
+    ) -> list[tuple[int, str]]:
+        """Return each stretch of sentences that are not noise. Neighbours stay together, as they explain each other."""
+        ends = list(map(re.Match.end, _SENTENCE_END.finditer(passage, 0, len(passage.rstrip("。！？")))))
+        runs: list[tuple[int, str]] = []
         start = end = cursor = 0
         for stop in (*ends, len(passage)):
             sentence = passage[cursor:stop].lstrip()
@@ -81,14 +81,15 @@ class KeyLines:
             elif last and stop == len(passage) and self._is_narration(sentence):
                 reason = "narration"
             if end > start and (reason or cursor - start > _LINE_LENGTH):
-                yield from _pieces(passage, start, end)
+                runs += _pieces(passage, start, end)
                 start = end
             if reason:
                 dropped.append((reason, sentence))
             else:
                 start, end = start if end > start else begins, cursor
         if end > start:
-            yield from _pieces(passage, start, end)
+            runs += _pieces(passage, start, end)
+        return runs
 
     def _heading(self, heading: str) -> str:
         """Keep what names the lines under it. "Here are the open invoices" does, though alone it states nothing."""
@@ -106,13 +107,13 @@ class KeyLines:
 
 
 def sentences_of(text: str) -> list[str]:
-    ends = [0, *(mark.end() for mark in _SENTENCE_END.finditer(text)), len(text)]
+    ends = [0, *map(re.Match.end, _SENTENCE_END.finditer(text)), len(text)]
     return [text[start:end].strip() for start, end in pairwise(ends) if start < end]
 
 
 def _with_label(context: str, before: str) -> str:
     """In "Acme: paid. Thanks! The rest is due." the later part is about Acme too."""
-    label = re.match(r"\W{0,2}(\w[\w ]{0,30})\W{0,2}: ", before) if before else None
+    label = re.match(r"\W{0,2}(\w[\w ]{0,30})\W{0,2}: ", before) if ": " in before else None
     return ": ".join(filter(None, (context, label[1]))) if label else context
 
 

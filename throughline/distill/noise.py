@@ -10,6 +10,8 @@ from throughline.words import is_unspaced, words_of
 _LONGEST = 24  # words
 _ALLOWED = {"wishes": 1, "pleasantries": 2, "steps": 5}  # words of substance after each kind of opener
 _LONGEST_OPENER = 5
+_CLAUSE_END = re.compile("[,;:—–(]| - ")
+_KANA = dict.fromkeys([*range(0x3041, 0x3097), ord("ー")], " ")
 # These may come before an opener of several words. Other filler may not: "We have a leak" is not "Have a nice day".
 _CONNECTIVES = frozenset("and so also now first just ok okay oh und y et e ahora ora agora теперь".split())
 
@@ -32,10 +34,15 @@ class _Vocabulary:
     def opening(self, words: list[str]) -> tuple[int, list[str]]:
         """Return how many words of substance the opener allows, and those that follow it. No opener allows none."""
         for start in (0, 1) if words and words[0] in _CONNECTIVES else (0,):
-            for end in range(min(start + _LONGEST_OPENER, len(words)), 2 * start, -1):
-                if allowed := self.allowances.get(tuple(words[start:end])):
-                    return allowed, [word for word in words[end:] if word not in self.filler]
-        return 0, [word for word in words if word not in self.filler]
+            if start < len(words) and words[start] in self._first_words:
+                for end in range(min(start + _LONGEST_OPENER, len(words)), 2 * start, -1):
+                    if allowed := self.allowances.get(tuple(words[start:end])):
+                        return allowed, list(filterfalse(self.filler.__contains__, words[end:]))
+        return 0, list(filterfalse(self.filler.__contains__, words))
+
+    @cached_property
+    def _first_words(self) -> frozenset[str]:
+        return frozenset(opener[0] for opener in self.allowances if opener)
 
     @cached_property
     def opener_words(self) -> frozenset[str]:
@@ -52,9 +59,12 @@ class Noise:
     def matches(self, sentence: str, words: list[str]) -> bool:
         if self._patterns and any(pattern.match(sentence) for pattern in self._patterns):
             return True
-        vocabulary = self._ascii if sentence.isascii() else self._any_script
-        if not sentence.isascii() and is_unspaced(sentence):
+        if sentence.isascii():
+            vocabulary = self._ascii
+        elif is_unspaced(sentence):
             return self._is_unspaced_filler(words)
+        else:
+            vocabulary = self._any_script
         substance = set(words) - vocabulary.filler
         if not substance:
             return not self.is_statement(sentence)
@@ -66,10 +76,13 @@ class Noise:
             return False
         if len(substance) > 2 and vocabulary.opener_words.isdisjoint(words):  # more than names, and nothing allows it
             return False
-        if any(word[0].isdigit() or word[-1].isdigit() for word in filterfalse(str.isalpha, substance)):
-            return False
-        clauses = _clauses(sentence, words)
-        return all(self._is_empty(*clause, vocabulary) for clause in clauses) and not self.is_statement(sentence)
+        for word in filterfalse(str.isalpha, substance):
+            if word[0].isdigit() or word[-1].isdigit():
+                return False
+        for clause, its_words in _clauses(sentence, words):
+            if not self._is_empty(clause, its_words, vocabulary):
+                return False
+        return not self.is_statement(sentence)
 
     def is_filler(self, words: list[str]) -> bool:
         """Whether a heading names nothing, like "Here is an overview"."""
@@ -96,8 +109,12 @@ class Noise:
         return bool(german) or not any(name in substance for name in _names(clause))
 
     def _is_unspaced_filler(self, words: list[str]) -> bool:
-        rest, removed = self._phrases.subn(" ", " ".join(words))
-        return removed > 0 and self._any_script.filler.issuperset(re.sub("[\u3041-\u3096ー]", " ", rest).split())
+        korean, others, letters = self._phrases
+        rest, removed = korean.subn(" ", " ".join(words))
+        if not letters.issuperset(rest):  # rules most sentences out, far sooner than the pattern does
+            return False
+        rest, more = others.subn(" ", rest)
+        return removed + more > 0 and self._any_script.filler.issuperset(rest.translate(_KANA).split())
 
     @cached_property
     def _statements(self) -> list[re.Pattern[str]]:
@@ -108,16 +125,18 @@ class Noise:
         return _Vocabulary(self._rules, ascii_only=False)
 
     @cached_property
-    def _phrases(self) -> re.Pattern[str]:
+    def _phrases(self) -> tuple[re.Pattern[str], re.Pattern[str], set[str]]:
+        """Return the Korean ones with any ending, the others, and every letter that filler can have."""
         phrases = sorted(words_of(self._rules["phrases"]), key=len, reverse=True)
         korean = "|".join(phrase for phrase in phrases if "가" <= phrase[0] <= "힣")
         others = "|".join(phrase for phrase in phrases if not "가" <= phrase[0] <= "힣")
-        return re.compile(rf"\b(?:{korean})\w*|{others}")
+        letters = {" ", *others, *"".join(self._any_script.filler), *map(chr, _KANA)}
+        return re.compile(rf"\b(?:{korean})\w*"), re.compile(others), letters
 
 
 def _clauses(sentence: str, words: list[str]) -> list[tuple[str, list[str]]]:
     """Return each clause with its words, less the listener's name at the end."""
-    parts = re.split(r"[,;:—–(]| - ", sentence)
+    parts = _CLAUSE_END.split(sentence)
     if len(parts) == 1:
         return [(sentence, words)] if words else []
     clauses = [(part, found) for part in parts if (found := words_of(part))]

@@ -55,9 +55,9 @@ def terms_of_promise(text: str, said_at: int, zone: tzinfo | None, *, given: boo
     if given and re.match(r"\d{4}-\d\d-\d\d[T ]\d", text):
         return _due(times.to_local(times.parse_since(text, zone), zone))
     words = words_of(spelled_out(text))
-    spans = [length_at(words, place + 1) for place, word in enumerate(words) if word in {"in", "within"}]
-    if soon := next((span[0] for span in spans if span and span[0] < timedelta(1)), None):
-        return _due(said + soon)
+    for place, word in enumerate(words):
+        if word in {"in", "within"} and (span := length_at(words, place + 1)) and span[0] < timedelta(1):
+            return _due(said + span[0])
     day, hour = given_day(words, said) if given else due_in(words, said), _hour(text)
     if not day and hour is not None:
         day = said.date() + timedelta(hour < said.time())

@@ -11,6 +11,7 @@ from throughline import session_keys
 from throughline.config import check_table, read_toml
 from throughline.errors import UsageError
 from throughline.model import Json
+from throughline.words import compiled
 
 _SHIPPED = os.path.join(os.path.dirname(os.path.dirname(__file__)), "capture_rules")
 _FILE = {"identifier_fields": list, "tool": tuple, "noise": dict, "secrets": dict, "probes": dict, "promises": dict}
@@ -70,7 +71,7 @@ class Rules:
             ]
         for rule in rules:
             for field, pattern in rule.when.items():
-                if not re.search(pattern, str(arguments.get(field, ""))):
+                if not compiled(pattern).search(str(arguments.get(field, ""))):
                     break
             else:
                 return rule

@@ -64,7 +64,7 @@ class Store(Protocol):
         """Return the numbers of the memories that hold all the terms, rising. Times may be matched loosely."""
 
     def known_terms(self, terms: Iterable[str], prefix: str = "") -> list[str]:
-        """Return those of the terms that any memory holds, and a few that start with the prefix."""
+        """Return those of the terms that are in the vocabulary, and a few that start with the prefix."""
 
     def fetch(self, numbers: Collection[int]) -> dict[int, Memory]: ...
 

@@ -49,6 +49,11 @@ def indexed(placed: list[Placed]) -> Iterator[tuple[int, Memory, str | None, lis
         yield number & ~FLAGS | flags, memory, detail, terms, labels
 
 
+def vocabulary_of(terms: set[str]) -> list[str]:
+    """Characters of unspaced text and their pairs are left out: they are many, and no spelling is guessed from them."""
+    return sorted(term for term in terms if len(term) > 2 or term.isascii())
+
+
 def json_array(values: Iterable[object]) -> str:
     return orjson.dumps(list(values)).decode()
 

@@ -8,7 +8,7 @@ from throughline.config import Settings, load_settings
 from throughline.model import Memory, View
 from throughline.store import numbering
 from throughline.store.base import Selection
-from throughline.store.index import MAX_COMPLETIONS, Placed, Syntax, indexed, json_array, range_of
+from throughline.store.index import MAX_COMPLETIONS, Placed, Syntax, indexed, json_array, range_of, vocabulary_of
 from throughline.store.numbered import NumberedStore
 from throughline.store.numbering import ACTION, FLAGS, IN_THREAD, TURN_SHIFT, Thread
 from throughline.store.postgres_schema import PostgresSchema
@@ -155,7 +155,7 @@ class PostgresStore(PostgresSchema, NumberedStore):
             rows.append((number, _escaped(memory.id), memory.at, _record(memory), f"{' '.join(terms)} {labels}"))
         self._db.copy("memories", rows)
         learn = "INSERT INTO vocabulary SELECT string_to_table(%s, ' ') ON CONFLICT DO NOTHING"
-        self._db.rows(learn, " ".join(sorted(vocabulary)))
+        self._db.rows(learn, " ".join(vocabulary_of(vocabulary)))
         total = self._db.value("UPDATE totals SET memories = memories + %s RETURNING memories", len(rows))
         if total % _MAX_PENDING < len(rows):
             self._db.rows("""SELECT gin_clean_pending_list(oid) FROM pg_class

@@ -9,7 +9,16 @@ from throughline.errors import ThroughlineError
 from throughline.model import Memory, Origin, View
 from throughline.store import numbering
 from throughline.store.base import Selection
-from throughline.store.index import EVERY_KIND, MAX_COMPLETIONS, Placed, Syntax, indexed, json_array, range_of
+from throughline.store.index import (
+    EVERY_KIND,
+    MAX_COMPLETIONS,
+    Placed,
+    Syntax,
+    indexed,
+    json_array,
+    range_of,
+    vocabulary_of,
+)
 from throughline.store.numbered import NumberedStore
 from throughline.store.numbering import ACTION, FLAGS, IN_THREAD, THREAD_SHIFT, TURN_SHIFT, Thread
 from throughline.store.sqlite_file import DUE_AT, IS_OPEN, LISTED, SqliteFile
@@ -136,9 +145,8 @@ class SqliteStore(SqliteFile, NumberedStore):
         # FTS5 starts a new segment whenever a number is lower than the one before.
         self.write("INSERT INTO terms (rowid, words) VALUES (?, ?)", sorted(documents))
         self.write("INSERT INTO memories VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", sorted(rows))
-        self.write(
-            "INSERT OR IGNORE INTO vocabulary SELECT value FROM json_each(?)", [(json_array(sorted(vocabulary)),)]
-        )
+        known = json_array(vocabulary_of(vocabulary))
+        self.write("INSERT OR IGNORE INTO vocabulary SELECT value FROM json_each(?)", [(known,)])
         self.write("UPDATE totals SET memories = memories + ?", [(len(rows),)])
 
     def _delete(self, placed: list[Placed]) -> None:

@@ -1,6 +1,7 @@
 """What a memory is found by: the terms of its text, and its labels. Changing either needs a new INDEX_VERSION."""
 
 import re
+from operator import add
 
 import Stemmer
 
@@ -8,7 +9,7 @@ from throughline import access
 from throughline.dates.spelling import TIME_WORDS
 from throughline.model import Memory
 from throughline.store.numbering import ACTION, ASKS, DERIVED, NAMES_A_TIME
-from throughline.words import is_unspaced, runs_of, words_of
+from throughline.words import compiled, is_unspaced, runs_of, words_of
 
 INDEX_VERSION = 1
 IN_HEADING, IN_JOB_NAME = "_h", "_j"  # appended to a term; no word holds an underscore
@@ -59,7 +60,7 @@ def spell_signs(text: str) -> str:
     """Keep C++ and C# apart from C, and 1,240 together."""
     if "++" in text or "#" in text:
         text = re.sub(r"(?<=[A-Za-z])(\+\+|#)(?!\w)", lambda sign: "sharp" if sign[1] == "#" else "plusplus", text)
-    return re.sub(r",(?<=\d,)(?=\d{3}\b)", "", text) if "," in text else text
+    return compiled(r",(?<=\d,)(?=\d{3}\b)").sub("", text) if "," in text else text
 
 
 def tokens_of(text: str) -> list[str]:
@@ -69,7 +70,7 @@ def tokens_of(text: str) -> list[str]:
         return words
     tokens: list[str] = []
     for run, word in runs_of(words):
-        tokens += [word] if word else [*run, *map(str.__add__, run, run[1:])]
+        tokens += (word,) if word else (*run, *map(add, run, run[1:]))
     return tokens
 
 
@@ -77,7 +78,8 @@ def analyse(memory: Memory) -> tuple[list[str], int, bool]:
     """Return a memory's terms, the flags for its number, and whether it tells of a failure."""
     text, detail = memory.text, memory.detail or {}
     tokens = tokens_of(text)
-    terms = list(map(stem, tokens))
+    # Pairs of unspaced characters have no stem, and are too many to remember that of.
+    terms = list(map(stem, tokens)) if text.isascii() else [stem(one) if len(one) > 2 else one for one in tokens]
     if memory.origin.job_name:
         terms += [stem(token) + IN_JOB_NAME for token in tokens_of(memory.origin.job_name)]
     if memory.type == "action":
