@@ -1,11 +1,13 @@
 """Score memories from their numbers alone: by their own words, their neighbours', their thread's and their date.
 
 The weights are log-odds. docs/benchmarks.md says how they were fitted.
+Numbers differ little in their low bits, which slows a set far more than a dict, so dicts stand in for sets here.
 """
 
 from bisect import bisect_left, bisect_right
-from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from itertools import chain
 from math import log, sqrt
 
 from throughline.recall.matching import Match
@@ -32,27 +34,26 @@ def scores_of(
 ) -> dict[int, float]:
     """Score the likeliest memories, and those in `also`. `size` is the store's count of memories and threads."""
     matches = [match for match in matches if match.numbers]
-    candidates = _candidates(matches, spans, max(_CANDIDATES, 2 * wanted)).union(also)
-    turns = {number >> TURN_SHIFT for number in candidates}
-    threads = {turn >> TURN_BITS for turn in turns}
-    by_line, by_turn = dict.fromkeys(candidates, 0.0), dict.fromkeys(turns, 0.0)
-    by_thread: dict[int, float] = defaultdict(float)
-    total = 0.0
-    nearby = []
+    by_line = dict.fromkeys(chain(_candidates(matches, spans, max(_CANDIDATES, 2 * wanted)), also), 0.0)
+    by_turn = {number >> TURN_SHIFT: 0.0 for number in by_line}
+    by_thread = {turn >> TURN_BITS: 0.0 for turn in by_turn}
+    turns, total = sorted(by_turn), 0.0
+    core_words: Counter[int] = Counter()
     for match in matches:
         share = _SHARE_OF_ROLE.get(match.concept.role, 1)
         weight = share * _rarity(len(match.numbers), size[0])
         total += weight
-        counts, holding = _thread_counts(match.numbers, threads)
+        counts, holding = _thread_counts(match.numbers, by_thread)
         thread_weight = share * _IN_ITS_THREAD * _rarity(holding, size[1])
-        for thread in threads.intersection(counts):
+        for thread in _among(by_thread, counts):
             by_thread[thread] += thread_weight * counts[thread] / (counts[thread] + 1)
-        nearby.append(numbers := _near(match.numbers, turns))
+        numbers = _near(match.numbers, turns)
         credit = _credit(numbers)
-        for turn in turns.intersection(credit):
+        for turn in _among(credit, turns):
             by_turn[turn] += weight * credit[turn]
-        for number in candidates.intersection(numbers):
+        for number in (holders := _among(by_line, numbers)):
             by_line[number] += weight * (_IN_THE_LINE - credit[number >> TURN_SHIFT])
+        core_words.update(holders if match.concept.is_core else ())
 
     scale = 1 / sqrt(max(total, 1))
     timed = _HAS_THE_TIME_ASKED_FOR if asks_when else _HAS_A_TIME
@@ -65,22 +66,27 @@ def scores_of(
         + priors[number & FLAGS]
         for number, own in by_line.items()
     }
-    for number in candidates.intersection(number for match in matches for number in match.headed):
+    for number in dict.fromkeys(_among(scores, chain.from_iterable(match.headed for match in matches))):
         scores[number] += _IN_ITS_HEADING
-    core = [numbers for numbers, match in zip(nearby, matches, strict=True) if match.concept.is_core]
-    for number in candidates.intersection(*core) if len(core) > 1 else ():
-        scores[number] += _HAS_EVERY_WORD
+    core = sum(match.concept.is_core for match in matches)
+    for number, held in core_words.items():
+        if held == core > 1:
+            scores[number] += _HAS_EVERY_WORD
     return scores
+
+
+def _among(known: Mapping[int, object], numbers: Iterable[int]) -> list[int]:
+    return [number for number in numbers if number in known]
 
 
 def _rarity(count: int, among: int) -> float:
     return log(1 + (max(among - count, 0) + 0.5) / (count + 0.5))
 
 
-def _thread_counts(numbers: list[int], threads: set[int]) -> tuple[Mapping[int, int], int]:
+def _thread_counts(numbers: list[int], threads: Iterable[int]) -> tuple[Mapping[int, int], int]:
     """Return how often a word comes up in each of the threads, and in how many threads of all."""
     if len(numbers) < _LONG:
-        counts = Counter([turn >> TURN_BITS for turn in {number >> TURN_SHIFT for number in numbers}])
+        counts = Counter([turn >> TURN_BITS for turn in {number >> TURN_SHIFT: None for number in numbers}])
         return counts, len(counts)
     sample = range(1, len(numbers), len(numbers) // 200)
     changes = sum(numbers[place] >> THREAD_SHIFT != numbers[place - 1] >> THREAD_SHIFT for place in sample)
@@ -90,13 +96,13 @@ def _thread_counts(numbers: list[int], threads: set[int]) -> tuple[Mapping[int, 
     }, 1 + len(numbers) * changes // len(sample)
 
 
-def _near(numbers: list[int], turns: set[int]) -> list[int]:
-    """Return at least those within two turns of the given ones."""
+def _near(numbers: list[int], turns: list[int]) -> list[int]:
+    """Return at least those within two turns of the given ones, which rise."""
     if len(numbers) < _LONG:
         return numbers
     near: list[int] = []
     end = 0
-    for turn in sorted(turns):
+    for turn in turns:
         start = bisect_left(numbers, (turn - 2) << TURN_SHIFT, end)
         end = bisect_left(numbers, (turn + 3) << TURN_SHIFT, start)
         near += numbers[start:end]
@@ -105,17 +111,14 @@ def _near(numbers: list[int], turns: set[int]) -> list[int]:
 
 def _credit(numbers: list[int]) -> dict[int, float]:
     """What a word in some turns is worth to each turn around them. An answer often follows its subject."""
-    held = {number >> TURN_SHIFT for number in numbers}
-    credit: dict[int, float] = {}
-    for offset, worth in _TURNS_AWAY:
-        credit.update(dict.fromkeys(map(offset.__add__, held), worth))
-    credit.update(dict.fromkeys(held, _IN_ITS_TURN))
-    asked = [number >> TURN_SHIFT for number in numbers if number & ASKS]
-    credit.update(dict.fromkeys(map((1).__add__, asked), _IN_A_QUESTION_BEFORE))
+    held = dict.fromkeys([number >> TURN_SHIFT for number in numbers], _IN_ITS_TURN)
+    credit = {turn + offset: worth for offset, worth in _TURNS_AWAY for turn in held}
+    credit |= held
+    credit |= {(number >> TURN_SHIFT) + 1: _IN_A_QUESTION_BEFORE for number in numbers if number & ASKS}
     return credit
 
 
-def _candidates(matches: list[Match], spans: list[Span], limit: int) -> set[int]:
+def _candidates(matches: list[Match], spans: list[Span], limit: int) -> dict[int, None]:
     """Take all that hold a rare word, and of those with only common words the newest that hold the most."""
     lists = sorted((match.numbers for match in matches if match.concept.is_core), key=len)
     chosen = _likeliest(lists, limit)
@@ -127,27 +130,23 @@ def _candidates(matches: list[Match], spans: list[Span], limit: int) -> set[int]
     return chosen
 
 
-def _likeliest(lists: list[list[int]], limit: int) -> set[int]:
-    chosen: set[int] = set()
+def _likeliest(lists: list[list[int]], limit: int) -> dict[int, None]:
+    chosen: dict[int, None] = {}
     while lists and len(chosen) + len(lists[0]) <= limit:
-        chosen.update(lists[0])
+        chosen |= dict.fromkeys(lists[0])
         lists = lists[1:]
-    if lists:
-        levels = [set(lists[0])]  # levels[k] holds those with more than k of the common words
-        seen = levels[0]
-        for numbers in lists[1:]:
-            again = seen.intersection(numbers)
-            shared = [again, *(level & again for level in levels[1:])]
-            levels = [
-                seen,
-                *(upper | more for upper, more in zip([*levels[1:], set()], shared, strict=True) if upper or more),
-            ]
-            if numbers is not lists[-1]:  # the last is the longest, and no other is compared with it
-                seen.update(numbers)
-        room = limit // 3 if chosen else limit // 2
-        for level in [*levels[:0:-1], lists[0]]:
-            taken = sorted(level)[-room:]
-            chosen.update(taken)
-            if (room := room - len(taken)) <= 0:
-                break
+    if not lists:
+        return chosen
+    seen = dict.fromkeys(lists[0])
+    further: Counter[int] = Counter()  # how many common words each has beyond its first
+    for numbers in lists[1:]:
+        further.update(_among(seen, numbers))
+        if numbers is not lists[-1]:  # the last is the longest, and no other is compared with it
+            seen |= dict.fromkeys(numbers)
+    room = limit // 3 if chosen else limit // 2
+    for least in range(max(further.values(), default=0), -1, -1):
+        level = sorted([number for number, count in further.items() if count >= least]) if least else lists[0]
+        chosen |= dict.fromkeys(level[-room:])
+        if (room := room - len(level)) <= 0:
+            break
     return chosen

@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left
+from itertools import filterfalse
 from typing import TYPE_CHECKING, NamedTuple
 
 from throughline.dates.spelling import MONTHS, WEEKDAYS
@@ -18,6 +19,7 @@ _MAX_WORDS = 16  # a longer line states more than one thing
 _STATES = frozenset(
     "up down on off open closed online offline enabled disabled not no failed passed paid unpaid".split()
 )
+_DAYS = frozenset({*WEEKDAYS, *MONTHS})
 
 
 class _Statement(NamedTuple):
@@ -63,19 +65,24 @@ def _holds(match: Match, hit: "Hit", shift: int) -> bool:
 
 def _answers_too(hit: "Hit", asked: list[tuple[Match, int]]) -> bool:
     """It may be worded differently, but must have every name and number asked for, and most of the rest."""
-    missed = [match.concept for match, shift in asked if not _holds(match, hit, shift)]
-    return 2 * len(missed) < len(asked) and all(concept.role == "word" and concept.word.isalpha() for concept in missed)
+    missed = 0
+    for match, shift in asked:
+        if not _holds(match, hit, shift):
+            if match.concept.role != "word" or not match.concept.word.isalpha():
+                return False
+            missed += 1
+    return 2 * missed < len(asked)
 
 
 def _statement(text: str) -> _Statement:
     body = text.partition(": ")[2] if len(text.partition(": ")[2].split()) > 4 else text
     tokens = set(tokens_of(body))
-    numbers = {token for token in tokens if not token.isalpha()}
-    clocked = re.search(r"\d[:.]\d\d\b|\d ?[ap]\.?m\b", body)
+    numbers = set(filterfalse(str.isalpha, tokens))
+    clocked = numbers and re.search(r"\d[:.]\d\d\b|\d ?[ap]\.?m\b", body)
     values = {
         "clock": numbers if clocked else set(),
         "number": numbers if not clocked or re.search(r"\d{3}|\d\.\d", body) else set(),
-        "day": {token for token in tokens if token in WEEKDAYS or token in MONTHS},
+        "day": tokens & _DAYS,
         "name": set(tokens_of(" ".join(re.findall(r"(?<=[a-z] )[A-Z][a-z]+", body)))),
         "state": tokens & _STATES,
     }

@@ -42,28 +42,36 @@ class SessionFolder:
     @cached_property
     def survey(self) -> Survey:
         """This is all that an idle run does for a transcript."""
-        files, problems = [], []
+        survey = Survey([], [])
         try:
-            for entry in _entries_of(self.path):
-                name = entry.name
-                if _is_transcript(name):
-                    try:
-                        status = entry.stat()
-                        name.encode()
-                    except FileNotFoundError:  # archived since the listing; the next run finds the new name
-                        continue
-                    except OSError as error:
-                        path = os.path.join(self.path, name)
-                        problems.append(f"cannot read {path}: {error.strerror}; mend it, or move it away")
-                    except UnicodeError:
-                        problems.append(f"the name of {name!a} in {self.path} is not UTF-8: rename the file")
-                    else:
-                        files.append((name, status.st_ino, status.st_size, status.st_mtime_ns))
+            descriptor = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
+            try:
+                self._look_at(os.listdir(descriptor), descriptor, survey)
+            finally:
+                os.close(descriptor)
         except FileNotFoundError:
             pass
         except OSError as error:
-            problems.append(f"cannot list {self.path}: {error.strerror}; run as OpenClaw's user")
-        return Survey(files, problems)
+            survey.problems.append(f"cannot list {self.path}: {error.strerror}; run as OpenClaw's user")
+        return survey
+
+    def _look_at(self, names: list[str], folder: int, survey: Survey) -> None:
+        """Through the folder's descriptor, a file is reached without another walk down the path."""
+        files, problems = survey
+        for name in names:
+            if (name.endswith(".jsonl") and name.count(".") == 1) or _is_transcript(name):
+                try:
+                    name.encode()
+                    status = os.stat(name, dir_fd=folder)
+                except FileNotFoundError:  # archived since the listing; the next run finds the new name
+                    continue
+                except UnicodeError:
+                    problems.append(f"the name of {name!a} in {self.path} is not UTF-8: rename the file")
+                except OSError as error:
+                    path = os.path.join(self.path, name)
+                    problems.append(f"cannot read {path}: {error.strerror}; mend it, or move it away")
+                else:
+                    files.append((name, status.st_ino, status.st_size, status.st_mtime_ns))
 
     def transcripts(self, bookmark: list[Any] | None) -> Part:
         """A bookmark is a time, and a digest of the files that were last written before it."""
@@ -202,15 +210,6 @@ class TranscriptStream(Transcript):
 
 def digest_of(value: Any) -> str:
     return xxh3_128_hexdigest(marshal.dumps(value, 2))  # version 2 writes equal values as equal bytes
-
-
-def _entries_of(folder: str) -> Iterator[os.DirEntry[str]]:
-    """Listed through a descriptor, an entry is looked at without another walk down the folder's path."""
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        yield from list(os.scandir(descriptor))
-    finally:
-        os.close(descriptor)
 
 
 def _is_transcript(name: str) -> bool:

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 
-from throughline import times
 from throughline.model import Memory, Origin
 from throughline.store.base import Selection
 from throughline.store.index import Placed
@@ -40,8 +39,8 @@ class NumberedStore(ABC):
 
     def latest(self, selection: Selection, limit: int) -> list[Memory]:
         # Numbers follow time only roughly: the highest ones give a bound, and a second query the exact order.
-        since = min(self._times_of_highest(selection, limit), default=times.LATEST)
-        return self._newest(selection._replace(since=since), limit)
+        found = self._times_of_highest(selection, limit)
+        return self._newest(selection._replace(since=min(found)), limit) if found else []
 
     @abstractmethod
     def _insert(self, placed: list[Placed]) -> None: ...

@@ -73,10 +73,10 @@ class SqliteStore(SqliteFile, NumberedStore):
         return {memory_id for (memory_id,) in self.rows(query, json_array(ids))}
 
     def postings(self, terms: Sequence[str], selection: Selection) -> list[int]:
-        query = "SELECT json_group_array(rowid) FROM terms(?) WHERE rowid BETWEEN ? AND ?"
-        match = _FTS5.match(selection, terms) or _FTS5.any_of(EVERY_KIND)
-        bounds = numbering.numbers_between(selection.since, selection.until)
-        numbers: list[int] = orjson.loads(self.value(query, match, *bounds))
+        matching, parameters = _matching(selection, terms)
+        numbers: list[int] = orjson.loads(
+            self.value(f"SELECT json_group_array(rowid) FROM terms WHERE {matching}", *parameters)
+        )
         return numbers
 
     def known_terms(self, terms: Iterable[str], prefix: str = "") -> list[str]:
@@ -190,10 +190,10 @@ class SqliteStore(SqliteFile, NumberedStore):
 
     def _times_of_highest(self, selection: Selection, limit: int) -> list[int]:
         # The index leads, and is read from its end: a list of all that it selects would grow with the store.
-        query = """SELECT at FROM terms(?) CROSS JOIN memories ON number = terms.rowid
-            WHERE terms.rowid BETWEEN ? AND ? AND at BETWEEN ? AND ? ORDER BY terms.rowid DESC LIMIT ?"""
-        match, period = _FTS5.match(selection) or _FTS5.any_of(EVERY_KIND), (selection.since, selection.until)
-        return [at for (at,) in self.rows(query, match, *numbering.numbers_between(*period), *period, limit)]
+        matching, parameters = _matching(selection)
+        query = f"""SELECT at FROM terms CROSS JOIN memories ON number = terms.rowid
+            WHERE {matching} AND at BETWEEN ? AND ? ORDER BY terms.rowid DESC LIMIT ?"""
+        return [at for (at,) in self.rows(query, *parameters, selection.since, selection.until, limit)]
 
     def _newest(self, selection: Selection, limit: int) -> list[Memory]:
         where, parameters = _where(selection)
@@ -214,9 +214,21 @@ class SqliteStore(SqliteFile, NumberedStore):
         return self._origins.setdefault(origin, Origin(*orjson.loads(origin)))
 
 
-def _where(selection: Selection) -> tuple[str, list[object]]:
+def _matching(selection: Selection, terms: Sequence[str] = ()) -> tuple[str, list[object]]:
+    """Return the condition on the index. FTS5's own NOT runs on past a period's end until something matches."""
     bounds = numbering.numbers_between(selection.since, selection.until)
-    if match := _FTS5.match(selection):
-        numbers = "m.number IN (SELECT rowid FROM terms(?) WHERE rowid BETWEEN ? AND ?)"
-        return f"WHERE {numbers} AND at BETWEEN ? AND ?", [match, *bounds, selection.since, selection.until]
-    return "WHERE m.number BETWEEN ? AND ? AND at BETWEEN ? AND ?", [*bounds, selection.since, selection.until]
+    condition = "terms MATCH ? AND terms.rowid BETWEEN ? AND ?"
+    if selection.without and selection.since:
+        kept, parameters = _matching(selection._replace(without=frozenset()), terms)
+        left_out = f"+terms.rowid NOT IN (SELECT rowid FROM terms WHERE {condition})"
+        return f"{kept} AND {left_out}", [*parameters, _FTS5.any_of(selection.without), *bounds]
+    return condition, [_FTS5.match(selection, terms) or _FTS5.any_of(EVERY_KIND), *bounds]
+
+
+def _where(selection: Selection) -> tuple[str, list[object]]:
+    period = selection.since, selection.until
+    if _FTS5.match(selection):
+        matching, parameters = _matching(selection)
+        numbers = f"m.number IN (SELECT rowid FROM terms WHERE {matching})"
+        return f"WHERE {numbers} AND at BETWEEN ? AND ?", [*parameters, *period]
+    return "WHERE m.number BETWEEN ? AND ? AND at BETWEEN ? AND ?", [*numbering.numbers_between(*period), *period]
