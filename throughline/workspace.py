@@ -122,7 +122,8 @@ class Workspace:
         """Add to the manifest."""
         if any(self.manifest.get(name) != value for name, value in facts.items()):
             with locked(self.file(_SETUP_LOCK)):
-                self._write(self._read_manifest() | facts)
+                self.manifest = self._read_manifest()
+                self._write(self.manifest | facts)
 
     def _prepare_for_git(self) -> None:
         # Two clones add lines to the end of the ledger, and both are right.
@@ -135,9 +136,11 @@ class Workspace:
                 write_whole(self.file(name), theirs + (rules if theirs else rules.lstrip()).encode())
 
     def _write(self, manifest: Json) -> None:
+        changed = {key for key, value in manifest.items() if self.manifest.get(key) != value}
         for name, local in ((_LOCAL, True), (MANIFEST, False)):
-            if part := {key: value for key, value in manifest.items() if (key in _LOCAL_FACTS) == local}:
-                write_whole(self.file(name), orjson.dumps(part, option=orjson.OPT_INDENT_2))
+            part = {key: value for key, value in manifest.items() if (key in _LOCAL_FACTS) == local}
+            if not changed.isdisjoint(part):
+                write_whole(self.file(name), orjson.dumps(part, option=orjson.OPT_INDENT_2), durable=not local)
         self.manifest = manifest
 
     def _read_manifest(self) -> Json:

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
 from typing import NamedTuple
@@ -93,16 +93,11 @@ def _run_agent(installation: Installation, agent: str, path: str | None, plan: P
 
 
 def _follow_native_files(workspace: Workspace, report: AgentReport) -> None:
-    """A control command that is under way or unfinished has them to itself."""
-    if not os.path.isdir(workspace.file("control")):  # spares every other run the control plane's imports
-        return
-    from throughline.control.plane import sync
-    from throughline.control.shadow import Shadow
+    if os.path.isdir(workspace.file("control")):  # spares every other run the control plane's imports
+        from throughline.control.plane import sync_if_free
 
-    with suppress(Busy):
-        if (shadow := Shadow.of(workspace)) and not shadow.journal().unfinished:
-            for problem in sync(shadow, wait=False)[0].problems:
-                report.fail(problem)
+        for problem in sync_if_free(workspace).problems:
+            report.fail(problem)
 
 
 @contextmanager

@@ -143,6 +143,8 @@ class AgentDatabase(ReadOnlyDatabase):
 
 
 class _Stored(Transcript):
+    __slots__ = ("_session", "database", "modified", "name", "stamp")
+
     def __init__(self, database: AgentDatabase, session: str, stamp: str, modified: int) -> None:
         self.database, self._session, self.stamp, self.modified = database, session, stamp, modified
         self.name = f"rows:{session}"
@@ -169,6 +171,8 @@ class _Stored(Transcript):
 
 
 class EventRows(_Stored):
+    __slots__ = ()
+
     def lines(self, start: int) -> Iterator[Line]:
         query = f"""SELECT seq, CAST(event_json AS BLOB), {"event_zstd" if self.database.compresses else "NULL"}
             FROM transcript_events WHERE session_id = ? AND seq >= ? ORDER BY seq LIMIT ?"""
