@@ -10,6 +10,7 @@ from benchmarks.timing import Probe, p95
 from throughline import open_memory
 from throughline.config import load_settings
 from throughline.operations.resident import Resident
+from throughline.pipeline.cursors import STATE_FILE, CaptureState
 from throughline.pipeline.reports import AgentReport
 
 _UNTIL_SETTLED = 2  # seconds after a commit in which a database is still opened to be sure
@@ -59,8 +60,8 @@ def mcp(site, generator):
         yield Probe("MCP, recall, p95", lambda: recall(generator.prose.question()), **_FOR_P95)
 
 
-def plugin(site, generator):
-    """Timed at the pipe to the plugin's Python child."""
+def plugin(site, generator, rarer=False):
+    """Timed at the pipe to the plugin's Python child. The `rarer` cases have no target."""
     agent, session = generator.sessions[0]
     unwritten, asked = [], {}
     with _bridge(site, {"agentId": agent, "sessionKey": generator.first_key, "sessionId": session}) as call:
@@ -82,11 +83,26 @@ def plugin(site, generator):
             call("prompt", **asked)
             answer()
 
+        def both_prompts():
+            call("slot_prompt")
+            call("prompt", **asked)
+
+        def unsettle():
+            ask()
+            with closing(CaptureState(str(site.workspace / STATE_FILE))) as state:
+                state.settled = None
+                state.save()
+
         ask_and_answer()  # the gateway starts the child long before a turn
         yield Probe("plugin, time added to a turn, p95", lambda: call("prompt", **asked), 0.5, ask, **_FOR_P95)
         yield Probe(
             "plugin, end of turn until recallable, p95", lambda: call("turn_end"), 2, ask_and_answer, **_FOR_P95
         )
+        if rarer:
+            yield Probe("plugin, with the memory slot, p95", both_prompts, None, ask, **_FOR_P95)
+            yield Probe(
+                "plugin, the hour's one full listing", lambda: call("prompt", **asked), None, unsettle, rounds=5
+            )
 
 
 @contextmanager
@@ -137,6 +153,6 @@ def _bridge(site, caller):
             answer = orjson.loads(send(orjson.dumps({"id": 0, "hook": hook, "caller": caller, **fields})))
             if "error" in answer:
                 raise RuntimeError(answer["error"])
-            return answer["text"]
+            return answer.get("text")
 
         yield call

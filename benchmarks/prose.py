@@ -28,7 +28,7 @@ OUTPUT = ("{ticket} {deed} {noun}/{noun} in {sum}s", "    {noun}.{noun} = fetch(
 class Prose:
     facts, chatter, questions, output, nouns = FACTS, CHATTER, QUESTIONS, OUTPUT, NOUNS
     words = (("person", PEOPLE), ("deed", DEEDS), ("day", WEEKDAYS))
-    space = " "
+    space, tokenizer = " ", "porter"  # what parts its sentences, and what FTS5 would search it with
 
     def __init__(self, seed):
         self.random = random.Random(seed)
@@ -77,4 +77,4 @@ class CjkProse(Prose):
         ("deed", "订购 修理 签署 退回 寄出 报价 测量 拒绝 领取 归档 更换".split()),
         ("day", "周一 周二 周三 周四 周五".split()),
     )
-    space = ""
+    space, tokenizer = "", "trigram"

@@ -4,6 +4,8 @@ import sqlite3
 from contextlib import closing
 from functools import partial
 
+import orjson
+
 from benchmarks import interfaces
 from benchmarks.filled import filled_site, key_of
 from benchmarks.prose import Prose
@@ -28,16 +30,24 @@ def measure(folder, size, seed):
     with closing(sqlite3.connect(bare_path)) as bare:
 
         def bare_query(question):
-            match = " OR ".join(f'"{word}"' for word in words_of(question) if word not in STOP_WORDS)
-            bare.execute("SELECT text FROM lines(?) ORDER BY rank LIMIT 10", [match]).fetchall()
+            bare.execute("SELECT text FROM lines(?) ORDER BY rank LIMIT 10", [" OR ".join(_words(question))]).fetchall()
+
+        def fetch_postings():
+            for word in _words(prose.question()):
+                orjson.loads(bare.execute("SELECT json_group_array(rowid) FROM lines(?)", [word]).fetchone()[0])
 
         for name, way in _WAYS.items():
             questions = [prose.question() for _ in range(_QUESTIONS)]
             with way(site) as recall:
                 ours = _asking(f"{name}, p95", recall, questions)._replace(target=_TARGETS.get(size))
                 yield compared(ours, _asking("bare query", bare_query, questions))
+        yield compared(Probe("floor: fetching the postings of a question's words", fetch_postings))
     for name, reader in (("a question", ()), ("a reader who sees 0.1 %", ("--as", key_of(0)))):
         yield compared(Probe(f"`recall`, {name}", lambda r=reader: site.command("recall", prose.question(), *r), 1.75))
+
+
+def _words(question):
+    return [f'"{word}"' for word in words_of(question) if word not in STOP_WORDS]
 
 
 def _asking(name, answer, questions):

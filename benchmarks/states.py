@@ -11,8 +11,9 @@ from benchmarks.generate import CHATS, Generator
 from benchmarks.hooks import hooks
 from benchmarks.prose import CjkProse, Prose
 from benchmarks.sites import SIZES, Site
-from benchmarks.timing import THROUGHLINE, Probe, Row, compared, finish, peak_megabytes
+from benchmarks.timing import THROUGHLINE, Probe, Row, compared, finish, peak_megabytes, spent
 
+_HERE = Path(__file__).parent
 EVERY_INTERFACE = (
     interfaces.runs,
     interfaces.tick,
@@ -36,7 +37,7 @@ def _awkward_shape(era, folder, size, seed, *, agents, sessions, turns, keys=CHA
     generator = Generator(site.state, era, seed, prose=prose, most_calls=most_calls).write(
         agents, sessions, turns, keys
     )
-    yield from _backfill(site, megabytes=100, patience=6)
+    yield from _backfill(site, megabytes=100, patience=6, tokenizer=prose.tokenizer)
     yield from _used(site, generator, (interfaces.runs, interfaces.recall_command, interfaces.plugin))
 
 
@@ -51,16 +52,22 @@ SHAPES = {
 }
 
 
-def _backfill(site, megabytes, patience):
+def _backfill(site, megabytes, patience, tokenizer="porter"):
     os.sync()  # or the disk would still be busy with the state
-    read = [sys.executable, Path(__file__).with_name("baseline_read.py"), site.state]
+    read, bare = [sys.executable, _HERE / "baseline_read.py", site.state], site.folder / "bare.sqlite"
+    reading = Probe("read", partial(finish, read))
     whole = int(finish(read, stdout=subprocess.PIPE))
     peak = peak_megabytes([THROUGHLINE, "backfill"], site.environment)
     backfill = Probe("backfill", partial(site.command, "backfill"), 5, site.erase_memory, rounds=5, patience=patience)
-    yield compared(backfill, Probe("read", partial(finish, read)))
+    yield compared(backfill, reading)
+    yield compared(backfill._replace(name="backfill, processor time", target=None, rounds=1, clock=spent), reading)
+    index = partial(finish, [sys.executable, _HERE / "baseline_index.py", site.state, bare, tokenizer])
+    floor = Probe("floor: the replies into a plain FTS5 table", index, None, partial(bare.unlink, True), rounds=3)
+    yield compared(floor, reading)
     yield Row("backfill, peak memory", peak, megabytes, "MB")
-    kept = sum(path.stat().st_size for path in site.home.rglob("*") if path.is_file())
-    yield Row("workspace size", 100 * kept / whole, 10, "%", f"{kept / 1e6:.3g} of {whole / 1e6:,.0f} MB")
+    for name, target, files in (("workspace size", 10, site.home.rglob("*")), ("floor: that table", None, [bare])):
+        kept = sum(path.stat().st_size for path in files if path.is_file())
+        yield Row(name, 100 * kept / whole, target, "%", f"{kept / 1e6:.3g} of {whole / 1e6:,.0f} MB")
 
 
 def _used(site, generator, ways):
@@ -68,7 +75,8 @@ def _used(site, generator, ways):
     if generator.era == "jsonl":
         yield compared(Probe("floor: `stat` of every transcript", partial(_stat_all, site.state)))
     for way in ways:
-        yield from map(compared, way(site, generator))
+        options = {"rarer": True} if way is interfaces.plugin else {}
+        yield from map(compared, way(site, generator, **options))
 
 
 def _stat_all(state):

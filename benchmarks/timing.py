@@ -52,12 +52,18 @@ class Probe(NamedTuple):
     rounds: int = 15
     statistic: Callable[[Sequence[float]], float] = median
     patience: float = 6  # seconds, after which no round is begun
+    clock: Callable[[], float] = time.perf_counter
 
     def once(self):
         self.prepare()
-        began = time.perf_counter()
+        began = self.clock()
         self.run()
-        return time.perf_counter() - began
+        return self.clock() - began
+
+
+def spent():
+    """The processor time of the processes that have ended."""
+    return sum(os.times()[2:4])
 
 
 def finish(command, **options):

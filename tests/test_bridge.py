@@ -96,11 +96,18 @@ def test_where_groups_share_the_main_session_a_group_is_still_the_reader(ask, ro
     assert ask("main", "offer", sender=BEN, chatId=GROUP) == ask("main", "offer", sender=BEN) == ""
 
 
-def test_an_incognito_session_stores_nothing(ask, cli, files):
+@pytest.mark.parametrize("key", ["dashboard:incognito-1", "subagent:Incognito-2"])
+def test_an_incognito_session_stores_nothing(ask, cli, files, key):
     files.session()
-    assert "incognito" in ask("dashboard:incognito-1", tool="memory_store", arguments={"text": OFFER})
+    assert "incognito" in ask(key, tool="memory_store", arguments={"text": OFFER})
     cli("run")
     assert cli.texts() == []
+
+
+def test_a_chat_whose_id_looks_incognito_is_not(ask, cli, files):
+    files.session()
+    ask("irc:direct:incognito-7", tool="memory_store", arguments={"text": OFFER})
+    assert cli.texts() == [OFFER]
 
 
 def test_a_faulty_policy_injects_nothing(ask, cli, files):

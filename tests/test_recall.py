@@ -1,6 +1,6 @@
 """Queries as people and agents write them."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from hypothesis import given
@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from tests.conftest import isolated_cli
 from tests.states import ADA, BEN, DAY, State, now
 from throughline import open_memory
+from throughline.dates.past import period_in
+from throughline.words import words_of
 
 LINES = {
     "refund": "Acme was refunded 1,240 EUR for invoice INV-2041.",
@@ -240,3 +242,9 @@ def test_common_words_find_the_one_old_line_that_has_them_all(cli, files):
     assert cli.recall("red parcel")[0] == "The red parcel left."
     assert cli.recall("parcel 200 days ago")[0] == "A parcel waits."
     assert len(cli.recall("parcel", "--limit", 9999)) == 2502
+
+
+@pytest.mark.parametrize("day", ["Friday", "Sunday", "week"])
+def test_a_day_before_a_date_is_looked_for_near_that_date(day):
+    period = period_in(words_of(f"what did we do the {day} before 5 March 2029?"), datetime(2029, 6, 1))
+    assert period.until - period.since == timedelta(1)

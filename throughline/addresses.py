@@ -5,23 +5,7 @@ import re
 from throughline.errors import UsageError
 from throughline.model import Address
 
-_KIND_PREFIXES = frozenset(
-    {
-        "user",
-        "channel",
-        "group",
-        "room",
-        "chat",
-        "direct",
-        "dm",
-        "conversation",
-        "uuid",
-        "chat_id",
-        "tel",
-        "sms",
-        "auto",
-    }
-)
+_KIND_PREFIXES = frozenset("user channel group room chat direct dm conversation uuid chat_id tel sms auto".split())
 _CHANNEL_ALIASES = {"tg": "telegram", "teams": "msteams", "imsg": "imessage", "last": ""}
 _THREAD_MARKS = (":thread:", ":topic:", ":direct-topic:")
 _PHONE_SUFFIXES = ("@s.whatsapp.net", "@c.us")

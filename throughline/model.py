@@ -95,6 +95,11 @@ class Memory(NamedTuple):
     mirror: bool = False
     detail: Json | None = None  # the fields that only this type has
 
+    @property
+    def facts(self) -> Json:
+        """The detail, to read from whether or not there is any."""
+        return self.detail or {}
+
     @classmethod
     def from_row(cls, row: list[Any]) -> "Memory":
         """Undo its encoding as a JSON array."""

@@ -40,6 +40,11 @@ def is_channel_chat(key: str) -> bool:
     return _chat(split(key)[1].split(":")) is not None
 
 
+def is_incognito(key: str) -> bool:
+    """Whoever chooses a chat's id must not be able to hide it so."""
+    return any(part.startswith("incognito-") for part in split(key)[1].split(":")) and not is_channel_chat(key)
+
+
 def _chat(parts: list[str]) -> tuple[Address, bool] | None:
     """Find [channel:[account:]]kind:peer. The peer may hold colons."""
     for index, part in enumerate(parts[: min(3, len(parts) - 1)]):

@@ -33,6 +33,11 @@ class _Folding(dict[int, str]):
 _FOLDING = _Folding()
 
 
+def encodable(text: str) -> str:
+    """Replace the lone surrogates in which a shell passes bytes that are not UTF-8."""
+    return text.encode(errors="replace").decode()
+
+
 def words_of(text: str) -> list[str]:
     if text.isascii():  # the same result, several times faster
         return text.encode().translate(_ASCII).decode().split()

@@ -16,10 +16,10 @@ from throughline.model import Identity, Json
 from throughline.operations.resident import Resident
 from throughline.recall.enrichment import enrich
 from throughline.sources.entries import salvage
+from throughline.sources.prompts import ANNOUNCEMENTS
 
 _IDLE_SECONDS = 60
 _MAX_TURNS = 1000  # sessions whose current turn is remembered
-_ANNOUNCEMENTS = ("subagent_announce", "subagent_settle")
 # What OpenClaw puts around a message for the model.
 _ENVELOPE = (
     r"(?m)^[^\n]{0,100}:\n```json\n(?:(?!```).*\n)*```|^(?:Current time|Reference UTC):.*"
@@ -74,13 +74,14 @@ class Bridge:
             library = self._resident.library(agent, _identity(key, caller))
             message = re.sub(_ENVELOPE, "", str(request.get("message") or "")[-20_000:])
             return enrich(library, self._resident.settings, message, "openclaw", caller.get("sessionId")).text
-        if "incognito-" in key and (request["tool"] == "memory_store" or request["arguments"].get("action") == "add"):
+        arguments = request.get("arguments") or {}
+        if session_keys.is_incognito(key) and (request["tool"] == "memory_store" or arguments.get("action") == "add"):
             raise ThroughlineError("nothing is stored from an incognito session")
         # A tool's context does not say what started the turn. Where the prompt's is lost, assume the narrowest.
         spoken = caller.get("requesterSenderId") or caller.get("senderIsOwner")
         turn = self._turns.get(key) or ({} if spoken else {"trigger": "heartbeat"})
         library = self._resident.library(agent, _identity(key, turn | caller))
-        return tools.call(library, request["tool"], request.get("arguments") or {})
+        return tools.call(library, request["tool"], arguments)
 
 
 def _session(caller: Json) -> tuple[str, str]:
@@ -90,7 +91,7 @@ def _session(caller: Json) -> tuple[str, str]:
 
 def _identity(key: str, caller: Json) -> Identity:
     provenance = caller.get("inputProvenance") or {}
-    if provenance.get("kind") == "inter_session" and provenance.get("sourceTool") not in _ANNOUNCEMENTS:
+    if provenance.get("kind") == "inter_session" and provenance.get("sourceTool") not in ANNOUNCEMENTS:
         return Identity(f"relay:{os.urandom(8).hex()}")  # the answer goes back to some other session
     if caller.get("trigger") in ("cron", "heartbeat"):
         return Identity(key, kind=caller["trigger"], job=str(caller.get("jobId") or "").lower())

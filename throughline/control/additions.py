@@ -38,7 +38,7 @@ def export(shadow: Shadow, folder: str, settings: Settings, since: int, lost: Co
         memories = sorted(filter(is_owners, asked_for), key=lambda one: one.at)
         others = len(asked_for) - len(memories)
         mirrored = adopted(store).values() if lost else ()
-        memories += [one for one in mirrored if whole or (one.detail or {})["source"] in lost]
+        memories += [one for one in mirrored if whole or one.facts["source"] in lost]
     path = os.path.join(folder, native.MAIN_FILE)
     before = read_bytes(path) if os.path.exists(path) else b""
     opening = f"<!-- throughline additions of {shadow.agent} since {times.to_iso(since)} -->".encode()
@@ -60,10 +60,10 @@ def _extended(text: bytes, opening: bytes, lines: list[bytes]) -> bytes:
 
 def _was_asked_for(memory: Memory) -> bool:
     """A promise that was only said is in the transcripts, like every other line."""
-    return not is_mirrored(memory) and "line" not in (memory.detail or {})
+    return not is_mirrored(memory) and "line" not in memory.facts
 
 
 def _line(memory: Memory) -> str:
-    due = (memory.detail or {}).get("due")
+    due = memory.facts.get("due")
     promise = f"To do{f' by {due}' if due else ''}: " if memory.type == "commitment" else ""
     return f"- {promise}{' '.join(memory.text.replace('<!--', '<! --').split())}"

@@ -35,6 +35,4 @@ def release(shadow: Shadow, exported: Collection[str] = ()) -> None:
     """From now on MEMORY.md decides whether what was exported to it still stands."""
     with shadow.store() as store, store.transaction():
         store.remove(adopted(store))
-        store.replace(
-            {one.id: one._replace(detail=(one.detail or {}) | {"exported": True}) for one in store.get(exported)}
-        )
+        store.replace({one.id: one._replace(detail=one.facts | {"exported": True}) for one in store.get(exported)})

@@ -25,7 +25,7 @@ def folded(text: str) -> str:
 
 def twins_of(memories: Iterable[Memory], mirrored: list[Memory]) -> list[Memory]:
     """Return the passages that repeat those memories: in their own file, or as a restore added them."""
-    asked_for = [memory for memory in memories if "author" in (memory.detail or {})] if mirrored else []
+    asked_for = [memory for memory in memories if "author" in memory.facts] if mirrored else []
     added = {text for memory in asked_for for text in additions.as_mirrored(memory)}
     repeated = {_place(memory) for memory in asked_for if is_mirrored(memory)}
     return [note for note in mirrored if note.text in added or _place(note) in repeated]
@@ -83,7 +83,7 @@ class NativeCopies:
             live += filter(shadow.snapshot.is_linked, blanked)
             with shadow.mirror() as mirror:
                 if not shadow.is_frozen:
-                    live += (citation(note.detail or {}) for note in mirror.get(ids))
+                    live += (citation(note.facts) for note in mirror.get(ids))
                 with mirror.transaction():
                     mirror.remove(ids)
                     mirror.take(shadow.snapshot, mirror.behind(shadow.snapshot), store.retired)
@@ -131,7 +131,7 @@ class NativeCopies:
 
 
 def _place(note: Memory) -> tuple[str, str]:
-    return (note.detail or {})["source"], note.text
+    return note.facts["source"], note.text
 
 
 def _sources(memories: Iterable[Memory]) -> set[str]:

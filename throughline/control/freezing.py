@@ -83,9 +83,7 @@ def _store(shadow: Shadow, path: str, data: bytes, kept: bytes) -> None:
     with shadow.mirror() as mirror, shadow.store() as store, store.transaction():
         known = store.retired(notes) | {note.id for note in (*store.get(notes), *mirror.get(notes))}
         marks = {"labels": [UNGUARDED], "author": UNGUARDED}
-        new = [
-            note._replace(at=now, detail=(note.detail or {}) | marks) for note in notes.values() if note.id not in known
-        ]
+        new = [note._replace(at=now, detail=note.facts | marks) for note in notes.values() if note.id not in known]
         store.add(new)
         digests = {"path": shadow.chain.digest(path), "content": shadow.chain.digest(digest_of(kept))}
         shadow.chain.add("native.write_kept", **digests, ids=[note.id for note in new])

@@ -111,7 +111,7 @@ def label_of(path: str) -> str:
 
 def is_mirrored(memory: Memory) -> bool:
     """Anyone can give a note the label. Its author follows from where it came from."""
-    return (memory.detail or {}).get("author") == NATIVE
+    return memory.facts.get("author") == NATIVE
 
 
 def _written_at(path: str, modified: int) -> int:

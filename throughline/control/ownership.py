@@ -6,15 +6,13 @@ from functools import cache
 from throughline import access
 from throughline.config import Settings
 from throughline.model import Memory, Origin, Place, Reader
-from throughline.pipeline.roster import RosterFile
-from throughline.policy import load_policy
-from throughline.recall.readers import current_roster
+from throughline.recall.readers import roster_of
 from throughline.workspace import Workspace
 
 
 def owners_own(workspace: Workspace, settings: Settings) -> Callable[[Memory], bool]:
     """A note is the owner's if whoever stored it sees everything."""
-    roster = current_roster(workspace, RosterFile(workspace), load_policy(settings.config_dir))
+    roster = roster_of(workspace, settings)
 
     @cache
     def sees_everything(origin: Origin) -> bool:

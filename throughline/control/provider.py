@@ -70,7 +70,7 @@ def _standing(library: Library, settings: Settings) -> list[str]:
     said = [f"- {times.to_iso(note.at)[:10]} {quote(note.text)}" for note in notes]
     top = library.notes(label_of(native.MAIN_FILE), limit=budget // _SHORTEST_LINE, oldest=True)
     curated = sorted(
-        (note for note in top if is_mirrored(note) and _fact(note, "source") == native.MAIN_FILE), key=_lines
+        (note for note in top if is_mirrored(note) and note.facts.get("source") == native.MAIN_FILE), key=_lines
     )
     written = _within([f"- {quote(note.text)}" for note in curated], budget - _size(_within(said, budget // 2)))
     return written + _within(said, budget - _size(written))[::-1]
@@ -81,10 +81,10 @@ def _own_notes(library: Library, settings: Settings) -> list[Memory]:
     limit, is_owners = _FIRST_LOOK, None
     while True:
         found = library.notes(but_not=NATIVE, limit=limit)
-        notes = [note for note in found if _fact(note, "author") != UNGUARDED]
+        notes = [note for note in found if note.facts.get("author") != UNGUARDED]
         if notes and library.sees_everything:
             is_owners = is_owners or owners_own(library.workspace, settings)
-            notes = [note for note in notes if is_owners(note) and not _fact(note, "exported")]
+            notes = [note for note in notes if is_owners(note) and not note.facts.get("exported")]
         if len(found) < limit or sum(len(note.text) for note in notes) >= settings.standing_budget:
             return notes
         limit *= 8
@@ -98,10 +98,6 @@ def _size(lines: list[str]) -> int:
     return sum(map(len, lines)) + len(lines)
 
 
-def _fact(note: Memory, name: str) -> object:
-    return (note.detail or {}).get(name)
-
-
 def _lines(note: Memory) -> tuple[int, int, int]:
-    first, last = (note.detail or {})["lines"]
+    first, last = note.facts["lines"]
     return first, last, note.turn

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from throughline.dates.spelling import DAYS_FROM_NOW, UNITS, WEEKDAYS, date_in, length_at, month_end, year_of
 
+_JUST_BEFORE = frozenset({*WEEKDAYS, "day", "week", "weekend", "month"})  # "the week before 3 May" is near that date
+
 
 class Period(NamedTuple):
     since: datetime
@@ -25,13 +27,7 @@ def period_in(words: list[str], now: datetime) -> Period | None:
     before, rest = words[period.words.start - 1], words[period.words.stop :]
     if before == "since":
         return period._replace(until=now + timedelta(days=1), form="relative")
-    if before == "before" and words[max(0, period.words.start - 2)] not in (
-        "week",
-        "weekend",
-        "day",
-        "friday",
-        "month",
-    ):
+    if before == "before" and words[max(0, period.words.start - 2)] not in _JUST_BEFORE:
         return period._replace(since=period.since - timedelta(3650), until=period.since)
     if before in ("between", "from") and rest[:1] in (["and"], ["to"]) and (end := period_in(rest, now)):
         return period._replace(until=end.until, words=range(period.words.start, period.words.stop + end.words.stop))

@@ -80,11 +80,9 @@ class Rules:
     def why_skipped(self, key: str) -> str:
         """Return the reason why a session is not captured, or nothing."""
         rest = session_keys.split(key)[1]
-        if session_keys.is_channel_chat(key):
-            return ""
-        if any(part.startswith("incognito-") for part in rest.split(":")):
+        if session_keys.is_incognito(key):
             return "incognito"
-        if rest.startswith("cron:"):  # a job may well be called verify-backups
+        if session_keys.is_channel_chat(key) or rest.startswith("cron:"):  # a job may well be called verify-backups
             return ""
         patterns = self.sections["probes"]
         found = [

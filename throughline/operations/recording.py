@@ -21,7 +21,7 @@ class Recording:
 
     def take(self, line: Json, size: int) -> None:
         key = str(line["caller"].get("sessionKey") or "")
-        if key and "incognito-" not in key.lower():  # with no key, nothing shows that it is not incognito
+        if key and not session_keys.is_incognito(key):  # with no key, nothing shows that it is not incognito
             self._guarded(lambda: self._take(line, size, line["caller"].get("agentId") or session_keys.split(key)[0]))
 
     def tick(self, *, closing: bool = False) -> None:

@@ -6,10 +6,8 @@ from contextlib import closing
 from throughline import access
 from throughline.config import Settings
 from throughline.model import Memory, View
-from throughline.pipeline.roster import RosterFile
-from throughline.policy import load_policy
 from throughline.recall.notes import clean_labels
-from throughline.recall.readers import current_roster
+from throughline.recall.readers import roster_of
 from throughline.store import Selection, open_store
 from throughline.workspace import Workspace
 
@@ -21,7 +19,7 @@ def shared_memories(settings: Settings, workspace: Workspace, labels: Sequence[s
 
     Notes take the room first, then the newest. Each text comes once, and the result is oldest first.
     """
-    roster = current_roster(workspace, RosterFile(workspace), load_policy(settings.config_dir))
+    roster = roster_of(workspace, settings)
     tagged = frozenset(access.shared_label("label", label) for label in clean_labels([SHARED, *labels]))
     public = tagged.union(*(shared for party, shared in roster.shares if party == access.EVERYONE))
     selection = Selection(View(each_of=(public,))).with_any("type:line", "type:note")

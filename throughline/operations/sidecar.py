@@ -9,6 +9,8 @@ from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from throughline import times
+from throughline.config import absolute
+from throughline.errors import UsageError
 from throughline.files import write_whole
 from throughline.operations import health
 from throughline.operations.resident import Resident
@@ -24,8 +26,12 @@ _METRICS = {
 }
 
 
-def watch(resident: Resident, interval_seconds: float, metrics_file: str | None) -> None:
+def watch(resident: Resident, interval: str, metrics_file: str | None) -> None:
     """Returns after SIGTERM or SIGINT, once the run under way has ended."""
+    if not (length := times.length_of(interval + "s" * interval[-1:].isdigit())) or length > times.DAY:
+        raise UsageError(f"--interval {interval} is no span of up to a day: write 30s or 5m")
+    if metrics_file:
+        _check_writable(metrics_file := absolute(metrics_file))
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
@@ -34,7 +40,7 @@ def watch(resident: Resident, interval_seconds: float, metrics_file: str | None)
         tick,
         "interval",
         (resident, metrics_file),
-        seconds=interval_seconds,
+        seconds=length / 1000,
         next_run_time=datetime.now(UTC),
         max_instances=1,
         coalesce=True,
@@ -43,6 +49,13 @@ def watch(resident: Resident, interval_seconds: float, metrics_file: str | None)
     scheduler.start()
     stop.wait()
     scheduler.shutdown()
+
+
+def _check_writable(metrics_file: str) -> None:
+    if not os.access(os.path.dirname(metrics_file), os.W_OK):
+        raise UsageError(f"cannot write {metrics_file}: create its folder, and give it to this user")
+    if os.path.isdir(metrics_file):
+        raise UsageError(f"{metrics_file} is a folder: name a file in it, such as throughline.prom")
 
 
 def tick(resident: Resident, metrics_file: str | None) -> None:

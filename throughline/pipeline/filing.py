@@ -107,14 +107,14 @@ def subjects_of(memory: Memory) -> set[str]:
 
 
 def _addressed(memory: Memory) -> str:
-    return str(memory.detail.get("addressed", "")) if memory.detail else ""
+    return str(memory.facts.get("addressed", ""))
 
 
 def joined(first: Memory, second: Memory) -> Memory:
     """Join two readings of one message. A fork or a keyless archive knows less of it than its own session does."""
     if second.origin.conversation and not first.origin.conversation:
         first, second = second, first
-    if (second.detail or {}).get("status") == "done":  # closed since, and imported
+    if second.facts.get("status") == "done":  # closed since, and imported
         first = first._replace(detail=second.detail)
     if masks_in(second.text) > masks_in(first.text):  # a rule has been added since
         first = first._replace(text=second.text, detail=second.detail if first.type == "action" else first.detail)

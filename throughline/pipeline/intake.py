@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import lru_cache
 
-from throughline import access, session_keys
+from throughline import session_keys
 from throughline.access import Task
 from throughline.config import Settings
 from throughline.distill.distiller import Distiller, Toolkit
@@ -14,12 +14,12 @@ from throughline.distill.rules import user_rule_files
 from throughline.distill.secrets import Masker
 from throughline.files import read_bytes
 from throughline.hashing import Hasher
-from throughline.model import A_STRANGER, Call, Memory, Origin, Place, Reader
+from throughline.model import A_STRANGER, Call, Memory, Place, Reader
 from throughline.pipeline.cursors import Cursor
 from throughline.pipeline.deliveries import Deliveries
 from throughline.pipeline.inbox import Inbox
 from throughline.pipeline.reports import SessionReport
-from throughline.pipeline.roster import RosterFile, voice_of
+from throughline.pipeline.roster import RosterFile
 from throughline.sources.gateway_state import GatewayState
 from throughline.sources.installation import Installation
 from throughline.sources.transcript import Transcript
@@ -38,8 +38,8 @@ class Intake:
         self._zone = workspace.zone(settings)
         self._hasher = workspace.hasher if workspace.exists else Hasher(b"dry run")
         self._gateway = GatewayState(installation.state_dir) if installation else None
-        self._roster = RosterFile(workspace)
-        self._main_key = installation.main_key if installation else self._roster.roster.main_key
+        self.roster = RosterFile(workspace)
+        self._main_key = installation.main_key if installation else self.roster.roster.main_key
         self.deliveries = Deliveries(installation, self._gateway, agent)
         self._memories: list[Memory] = []
         self._mirrors: list[Memory] = []
@@ -54,11 +54,11 @@ class Intake:
         if not place.conversation:
             return cursor
         if listing.operator and not place.party:
-            self._roster.operator_chats[place.conversation] = None
+            self.roster.operator_chats[place.conversation] = None
         if listing.spawned_by:
             parent = self._place(listing.spawned_by)
             if parent.party or session_keys.split(listing.spawned_by)[0] == self._agent:
-                self._roster.subagents.setdefault(place.conversation, Task(Reader(parent)))
+                self.roster.subagents.setdefault(place.conversation, Task(Reader(parent)))
         return cursor._replace(place=place, skipped=self._toolkit.rules.why_skipped(listing.key))
 
     def new_overheard(self) -> Overheard:
@@ -89,16 +89,7 @@ class Intake:
         )
         for report in reports_of(call.result):
             if child := report.get("childSessionKey"):
-                self._roster.subagents[self._place(str(child)).conversation] = Task(creator)
-
-    def note_answer(self, origin: Origin, at: int) -> None:
-        """Even a reply with no key line shows that someone reaches the agent, and that a conversation is up to date."""
-        roster = self._roster
-        if origin.said_to:
-            roster.speakers[origin.said_to] = origin.group
-        history = access.history_label(origin.kind, origin.conversation, origin.job)
-        for voice in (history, voice_of(history, origin.said_to)) if origin.main else (history,):
-            roster.last_spoke[voice] = max(at, roster.last_spoke.get(voice, 0))
+                self.roster.subagents[self._place(str(child)).conversation] = Task(creator)
 
     def share(self, overheard: Overheard) -> None:
         """A job's reply is mirrored in another session, and a subagent's is repeated in its parent's.
@@ -130,7 +121,7 @@ class Intake:
         return report
 
     def flush(self, *, mirrors: bool = True) -> None:
-        """Make the memories durable. Cursors may move only after this and `save_roster`."""
+        """Make the memories durable. Cursors may move only after this, and once the roster is saved."""
         if mirrors:
             self._memories += self._mirrors
             self._mirrors = []
@@ -138,12 +129,9 @@ class Intake:
             Inbox(self._workspace).put(list(map(self.masked, self._memories[start : start + _BATCH])))
         self._memories = []
 
-    def save_roster(self) -> None:
-        self._roster.save()
-
     def refresh_roster(self) -> None:
         if self._installation and self._gateway:
-            self._roster.refresh(self._installation, self._gateway, self._workspace)
+            self.roster.refresh(self._installation, self._gateway, self._workspace)
 
     def close(self) -> None:
         self.on_batch = _nothing  # it refers back here, and a resident process collects such cycles only rarely
@@ -154,7 +142,7 @@ class Intake:
         return session_keys.place_of(key, self._main_key, self._hasher)
 
     def _asker_of(self, subagent: str) -> str:
-        task = self._roster.subagents.get(self._place(subagent).conversation)
+        task = self.roster.subagents.get(self._place(subagent).conversation)
         return task.creator.sender if task and task.creator and not task.creator.place.group else ""
 
 

@@ -89,7 +89,7 @@ class Reading:
         return session
 
     def _checkpoint(self) -> None:
-        self._intake.save_roster()
+        self._intake.roster.save()
         self._on_batch()
         self._state.save()
 
@@ -99,7 +99,7 @@ class Reading:
             self._report.fail(intake.deliveries.problem)
         if not intake.dry_run:
             intake.flush()
-            intake.save_roster()
+            intake.roster.save()
         for name, cursor in self._after_mirrors.items():
             self._state.put(name, cursor)
         for session in self._held:
@@ -113,5 +113,5 @@ def capture_transcript(workspace: Workspace, transcript: Transcript, settings: S
         intake = Intake(workspace, workspace.agent, None, settings, dry_run=False)
         SessionCapture(intake, transcript, Cursor(), report).read(0, None)
         intake.flush()
-        intake.save_roster()
+        intake.roster.save()
     return report

@@ -4,10 +4,10 @@ from typing import Any
 
 import orjson
 
-from throughline.access import Roster, Task
+from throughline.access import Roster, Task, history_label
 from throughline.errors import ThroughlineError
 from throughline.files import read_bytes, write_whole
-from throughline.model import Place, Reader
+from throughline.model import Origin, Place, Reader
 from throughline.sources.gateway_state import GatewayState
 from throughline.sources.installation import Installation
 from throughline.sources.people import read_roster
@@ -55,6 +55,14 @@ class RosterFile:
 
     def refresh(self, installation: Installation, state: GatewayState, workspace: Workspace) -> None:
         self._configured = read_roster(installation, state, workspace.agent, workspace.hasher)
+
+    def note_answer(self, origin: Origin, at: int) -> None:
+        """Even a reply with no key line shows that someone reaches the agent, and that a conversation is up to date."""
+        if origin.said_to:
+            self.speakers[origin.said_to] = origin.group
+        history = history_label(origin.kind, origin.conversation, origin.job)
+        for voice in (history, voice_of(history, origin.said_to)) if origin.main else (history,):
+            self.last_spoke[voice] = max(at, self.last_spoke.get(voice, 0))
 
     def save(self) -> None:
         content = {

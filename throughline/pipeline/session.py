@@ -113,7 +113,7 @@ class SessionCapture:
                 self._awaited_from = turn_start
             memories, noise = distiller.lines(event, delivered_to, copied)
             if event.role != "mirror":
-                intake.note_answer(distiller.origin(event.turn, copied), event.at)
+                intake.roster.note_answer(distiller.origin(event.turn, copied), event.at)
             report.lines += len(memories) * news
             report.candidates += (len(memories) + len(noise)) * news
             if event.role != "narration":

@@ -42,7 +42,7 @@ def _sameness(memory: Memory) -> int:
     text = " ".join((memory.text[:1].lower() + memory.text[1:]).rstrip(".。!").split())
     origin = memory.origin._replace(session="", job_name="")
     audience = sorted(memory.delivered_to.split())
-    due = (memory.detail or {}).get("due")
+    due = memory.facts.get("due")
     return xxh3_128_intdigest(repr((memory.type, text, origin, audience, memory.web, memory.mirror, due)).encode())
 
 
@@ -50,13 +50,11 @@ def _merge(store: Store, repeats: list[Memory]) -> Memory:
     """The result keeps the id of the first, and stands where the last did."""
 
     def first_at(memory: Memory) -> int:
-        return int((memory.detail or {}).get("first_at", memory.at))
+        return int(memory.facts.get("first_at", memory.at))
 
     earliest, latest = min(repeats, key=first_at), max(repeats, key=lambda memory: memory.at)
-    count = sum((memory.detail or {}).get("count", 1) for memory in repeats)
-    head = latest._replace(
-        id=earliest.id, detail=(latest.detail or {}) | {"count": count, "first_at": first_at(earliest)}
-    )
+    count = sum(memory.facts.get("count", 1) for memory in repeats)
+    head = latest._replace(id=earliest.id, detail=latest.facts | {"count": count, "first_at": first_at(earliest)})
     store.remove([memory.id for memory in repeats if memory is not latest])
     store.replace({latest.id: head})
     store.add_occurrences(head.id, repeats)

@@ -39,7 +39,7 @@ def fit(items: Iterable[tuple[Item, Callable[[Memory], Json]]], budget: int) -> 
     shown: list[Json] = []
     said: set[object] = set()
     for (urgency, memory), show in sorted(items, key=lambda pair: (pair[0].urgency, -_time(pair[0]))):
-        detail = memory.detail or {}
+        detail = memory.facts
         gist = (memory.text, detail.get("recipient"))
         room = budget - _LINE_OVERHEAD
         if gist in said or memory.id in said or (len(memory.text) > room and (shown or room < 10)):
@@ -52,7 +52,7 @@ def fit(items: Iterable[tuple[Item, Callable[[Memory], Json]]], budget: int) -> 
 
 
 def due_at(memory: Memory) -> int:
-    return int((memory.detail or {}).get("due_at") or 0)
+    return int(memory.facts.get("due_at") or 0)
 
 
 def _time(item: Item) -> int:

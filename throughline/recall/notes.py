@@ -7,6 +7,7 @@ from datetime import tzinfo
 from throughline import times
 from throughline.errors import UsageError
 from throughline.model import Json, Memory, MemoryType, Origin
+from throughline.words import encodable
 from throughline.workspace import Workspace
 
 MAX_LENGTH = 20_000
@@ -27,19 +28,19 @@ def commitment(workspace: Workspace, origin: Origin, text: str, due: str | None,
 
 
 def closed(memory: Memory) -> Memory:
-    return memory._replace(detail={"closed_at": times.now()} | (memory.detail or {}) | {"status": "done"})
+    return memory._replace(detail={"closed_at": times.now()} | memory.facts | {"status": "done"})
 
 
 def clean_labels(labels: Sequence[str]) -> list[str]:
     listed = [labels] if isinstance(labels, str) else labels
-    cleaned = list(dict.fromkeys(" ".join(_valid(label).casefold().split()) for label in listed))
+    cleaned = list(dict.fromkeys(" ".join(encodable(label).casefold().split()) for label in listed))
     if len(cleaned) > _MAX_LABELS or not all(0 < len(label) <= _MAX_LABEL for label in cleaned):
         raise UsageError(f"give at most {_MAX_LABELS} labels, each of 1 to {_MAX_LABEL} characters")
     return cleaned
 
 
 def _requested(workspace: Workspace, origin: Origin, memory_type: MemoryType, text: str, detail: Json) -> Memory:
-    text = _valid(text).strip()
+    text = encodable(text).strip()
     if not 0 < len(text) <= MAX_LENGTH:
         raise UsageError(f"the text has {len(text):,} characters: give between 1 and {MAX_LENGTH:,}")
     now = times.now()
@@ -48,8 +49,3 @@ def _requested(workspace: Workspace, origin: Origin, memory_type: MemoryType, te
     return Memory(
         workspace.hasher(os.urandom(16).hex()), memory_type, now, text, origin, now, detail=detail | {"author": author}
     )
-
-
-def _valid(text: str) -> str:
-    """A shell can pass bytes that are not UTF-8."""
-    return text.encode(errors="replace").decode()

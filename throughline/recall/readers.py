@@ -31,7 +31,7 @@ class Caller:
         self._named, self.agent = named, agent or named.agent
         self._home = self._workspace_of(self.agent)
         self._saved = RosterFile(self._home or named)
-        roster = current_roster(self._home or named, self._saved, self._policy)
+        roster = _current_roster(self._home or named, self._saved, self._policy)
         self._main_key, self._groups_share_main = roster.main_key, roster.groups_share_main
         self._reader = self._as_known_to(self._home or named)
         self._view = access.view_for(self._reader, roster) if self._home else access.NOTHING
@@ -67,7 +67,7 @@ class Caller:
         shared = self._policy.scope(self.agent, other.agent)
         if shared is None:
             return access.NOTHING._replace(why=f"no scope group lets {self.agent} read the memory of {other.agent}")
-        roster = current_roster(other, RosterFile(other), self._policy)
+        roster = _current_roster(other, RosterFile(other), self._policy)
         return access.view_across(
             self._view, self._as_known_to(other), roster, access.with_named_jobs(shared, roster, other.hasher)
         )
@@ -95,7 +95,11 @@ class Caller:
         return next((w for w in nearby if (w.agent, w.manifest.get("state_dir")) == (agent, state_dir)), None)
 
 
-def current_roster(workspace: Workspace, saved: RosterFile, policy: Policy) -> access.Roster:
+def roster_of(workspace: Workspace, settings: Settings) -> access.Roster:
+    return _current_roster(workspace, RosterFile(workspace), load_policy(settings.config_dir))
+
+
+def _current_roster(workspace: Workspace, saved: RosterFile, policy: Policy) -> access.Roster:
     """Ask OpenClaw's config if it is within reach, so that a change applies before the next capture."""
     if os.access(workspace.manifest.get("config", ""), os.R_OK) and (
         installation := Installation.recorded_in(workspace)

@@ -107,7 +107,7 @@ def _best(store: Store, scores: dict[int, float], spans: list[Span], selection: 
 def _said_in(store: Store, memory: Memory, since: int, until: int) -> bool:
     if memory.at <= until:
         return since <= memory.at
-    return (memory.detail or {}).get("first_at", memory.at) <= until and store.repeated_between(memory.id, since, until)
+    return memory.facts.get("first_at", memory.at) <= until and store.repeated_between(memory.id, since, until)
 
 
 def rank(hit: Hit) -> tuple[float, int]:

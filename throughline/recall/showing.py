@@ -13,7 +13,7 @@ _TIMES = ("due_at", "first_at", "closed_at")
 
 def to_json(memory: Memory, agent: str, *, whole: bool) -> Json:
     """Only a reader who sees everything learns who else heard a memory, or what its job is called."""
-    origin, detail = memory.origin, memory.detail or {}
+    origin, detail = memory.origin, memory.facts
     shown: Json = {
         "id": memory.id,
         "type": memory.type,

@@ -6,9 +6,10 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from throughline.semantic.model_files import encodable, model_file, models_of, read_tokenizer, unloadable
+from throughline.semantic.model_files import model_file, models_of, read_tokenizer, unloadable
 from throughline.semantic.reranker import reranker_files
 from throughline.store import Store
+from throughline.words import encodable
 
 SCALE = 127 / 0.35  # no component of such a model's unit vector is much larger than 0.35
 

@@ -51,10 +51,5 @@ def read_tokenizer(path: str) -> CompiledTokenizer:
     return tokenizer.compile()
 
 
-def encodable(text: str) -> str:
-    """A tokenizer refuses a lone surrogate."""
-    return text.encode(errors="replace").decode()
-
-
 def unloadable(model: str, error: Exception) -> UsageError:
     return UsageError(f"cannot load the model {model} ({error}): fetch it again, or name another")

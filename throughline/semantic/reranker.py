@@ -7,7 +7,8 @@ import orjson
 
 from throughline.files import read_bytes
 from throughline.semantic.bert import BertClassifier, Matrix
-from throughline.semantic.model_files import encodable, model_file, read_tokenizer, unloadable
+from throughline.semantic.model_files import model_file, read_tokenizer, unloadable
+from throughline.words import encodable
 
 _FILES = ("config.json", "tokenizer.json", "model.safetensors")
 _BATCH = 5  # more passages at a time take more memory and no less time

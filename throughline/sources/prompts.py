@@ -10,6 +10,7 @@ from throughline.sources.entries import text_of
 ChatLookup = Callable[[str], tuple[Address, bool] | None]
 
 CONFIGURED_TARGET = Address("", "heartbeat.target")  # stands for wherever the config sends heartbeats
+ANNOUNCEMENTS = ("subagent_announce", "subagent_settle")  # the tools that pass on a subagent's result
 UNTRUSTED_FENCE = "EXTERNAL_UNTRUSTED_CONTENT"
 
 _HEARTBEAT = ("[OpenClaw heartbeat poll]", "Read HEARTBEAT.md if it exists", "Follow the heartbeat monitor")
@@ -25,7 +26,6 @@ _UNSPOKEN = (
     "Pre-compaction memory flush",
 )
 _MARKERS = ("[cron:", *_HEARTBEAT, *_WAKE, *_CRON_WAKE, *_SUBAGENT, *_UNSPOKEN)
-_ANNOUNCEMENTS = ("subagent_announce", "subagent_settle")
 
 
 def turn_of(at: int, message: Json, place: Place, chat_of: ChatLookup) -> Turn:
@@ -58,7 +58,7 @@ def turn_of(at: int, message: Json, place: Place, chat_of: ChatLookup) -> Turn:
         return Turn(at, "heartbeat", False, reports_to=chat[0] if chat else configured)
     if text.startswith(_WAKE):
         return Turn(at, "heartbeat", False, reports_to=chat and chat[0])
-    if source in _ANNOUNCEMENTS:
+    if source in ANNOUNCEMENTS:
         return Turn(at, "chat", True, subagent=str(provenance.get("sourceSessionKey") or ""))
     if internal or text.startswith(_UNSPOKEN):
         return Turn(at, "chat", False, reports_to=chat and chat[0], untrusted=untrusted)

@@ -161,7 +161,7 @@ def _memory(memory_id: str, text: str, fields: Json) -> Memory:
 
 def _checked(memory: Memory) -> Memory:
     """Refuse a detail that indexing or recall would fail on."""
-    detail = memory.detail or {}
+    detail = memory.facts
     for name, types in _NEEDED.get(memory.type, {}).items():
         _typed(detail[name], *types)
     for name in detail.keys() & _OPTIONAL:

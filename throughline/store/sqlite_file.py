@@ -14,6 +14,7 @@ LISTED = "(SELECT value FROM json_each(?))"  # takes a JSON array
 DUE_AT = "json_extract(detail, '$.due_at')"
 IS_OPEN = "type = 'commitment' AND json_extract(detail, '$.status') = 'open'"
 _WAIT_SECONDS = 60
+_SPARE_PAGES = 64
 _READING_KIB, _WRITING_KIB = 2000, 48_000  # of cache; ids are random, so a large drain writes all over their index
 # A store of version N is brought up to date by the steps after the Nth.
 _MIGRATIONS = (
@@ -68,6 +69,9 @@ class SqliteFile:
         with self._explained(), self._larger_cache(), self._db:
             self._db.execute("BEGIN IMMEDIATE")
             yield
+        if self.value("PRAGMA freelist_count") > _SPARE_PAGES:  # merging the index leaves them
+            with self._explained():
+                self._db.executescript("PRAGMA incremental_vacuum")
 
     def rows(self, query: str, *parameters: object) -> Iterator[Any]:
         try:

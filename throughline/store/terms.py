@@ -76,7 +76,7 @@ def tokens_of(text: str) -> list[str]:
 
 def analyse(memory: Memory) -> tuple[list[str], int, bool]:
     """Return a memory's terms, the flags for its number, and whether it tells of a failure."""
-    text, detail = memory.text, memory.detail or {}
+    text, detail = memory.text, memory.facts
     tokens = tokens_of(text)
     # Pairs of unspaced characters have no stem, and are too many to remember that of.
     terms = list(map(stem, tokens)) if text.isascii() else [stem(one) if len(one) > 2 else one for one in tokens]
@@ -106,7 +106,7 @@ def _tells_of_failure(text: str, tokens: list[str]) -> bool:
 
 
 def labels_of(memory: Memory, failed: bool = False) -> list[str]:
-    origin, detail = memory.origin, memory.detail or {}
+    origin, detail = memory.origin, memory.facts
     labels = [*access.audience(origin, memory.delivered_to, detail.get("labels", ())), f"type:{memory.type}"]
     states = {
         "mirror": memory.mirror,

@@ -10,9 +10,7 @@ from throughline.control.erasing import NativeCopies, folded, twins_of
 from throughline.errors import UsageError
 from throughline.model import A_STRANGER, Address, Memory
 from throughline.pipeline.filing import subjects_of
-from throughline.pipeline.roster import RosterFile
-from throughline.policy import load_policy
-from throughline.recall.readers import current_roster
+from throughline.recall.readers import roster_of
 from throughline.recorder import erasing
 from throughline.recorder.archive import Archive
 from throughline.store import Selection, Store
@@ -142,7 +140,7 @@ class Search:
     def _person(self, person: str) -> set[str]:
         """Their turns anywhere, what went to them, their own chats, and the jobs and subagents that those started."""
         workspace, spellings = self._workspace, _spellings(person)
-        roster = current_roster(workspace, RosterFile(workspace), load_policy(self._settings.config_dir))
+        roster = roster_of(workspace, self._settings)
         parties = access.same_person(map(workspace.hasher.party, spellings), roster)
         parties |= {f":{party.partition(':')[2]}" for party in parties}  # where a key or a call names no channel
         theirs = self._store.scan(_ALL.with_any(*(f"person:{party}" for party in parties)))
@@ -174,9 +172,9 @@ def _meets(memory: Memory, conditions: list[set[str]]) -> bool:
 
 
 def _labels(memory: Memory) -> str:
-    return " ".join((memory.detail or {}).get("labels", ()))
+    return " ".join(memory.facts.get("labels", ()))
 
 
 def _line_of(memory: Memory) -> str:
     """Return the id of the line in which a promise was made, if it is one."""
-    return str((memory.detail or {}).get("line", ""))
+    return str(memory.facts.get("line", ""))
