@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from tests.postgres_server import PASSWORD, ROLE
-from tests.states import State
+from tests.states import DAY, State, now
 from throughline.pipeline.filing import Filing
 from throughline.store import open_store
 from throughline.workspace import Workspace
@@ -192,6 +192,16 @@ def test_an_older_index_is_built_again(cli, files, server, database):
     server.sql(database, "UPDATE throughline_main.totals SET index_version = 0")
     server.sql(database, "UPDATE throughline_main.memories SET words = ''")
     assert cli.recall("van") == [VAN]
+
+
+def test_a_schema_of_version_1_opens_whole(cli, files, server, database):
+    files.session().turn(VAN).turn("I will call the roofer tomorrow.", at=now() - 5 * DAY)
+    cli("backfill")
+    before, overdue = cli("export").stdout.splitlines(), cli.json("recent")[0]
+    server.sql(database, "DROP INDEX throughline_main.open_by_due_date; UPDATE throughline_main.totals SET version = 1")
+    assert cli.json("recent")[0] == overdue and overdue["overdue"]
+    assert cli("export").stdout.splitlines() == before
+    assert server.sql(database, "SELECT count(*) FROM pg_indexes WHERE indexname = 'open_by_due_date'") == [(1,)]
 
 
 def test_a_role_needs_only_a_schema_of_its_own(cli, files, server, database, monkeypatch):

@@ -42,7 +42,7 @@ def is_channel_chat(key: str) -> bool:
 
 def is_incognito(key: str) -> bool:
     """Whoever chooses a chat's id must not be able to hide it so."""
-    return any(part.startswith("incognito-") for part in split(key)[1].split(":")) and not is_channel_chat(key)
+    return ":incognito-" in f":{split(key)[1]}" and not is_channel_chat(key)
 
 
 def _chat(parts: list[str]) -> tuple[Address, bool] | None:

@@ -15,7 +15,7 @@ from throughline.errors import ThroughlineError, UsageError, explained
 from throughline.model import Identity, Json
 from throughline.operations.resident import Resident
 from throughline.recall.enrichment import enrich
-from throughline.sources.entries import salvage
+from throughline.sources.entries import decode_leniently
 from throughline.sources.prompts import ANNOUNCEMENTS
 
 _IDLE_SECONDS = 60
@@ -39,7 +39,8 @@ class Bridge:
             if line is None:
                 self._resident.tick()
             else:
-                sys.stdout.buffer.write(orjson.dumps(self.answer(salvage(line)[0]), option=orjson.OPT_APPEND_NEWLINE))
+                answer = self.answer(decode_leniently(line))
+                sys.stdout.buffer.write(orjson.dumps(answer, option=orjson.OPT_APPEND_NEWLINE))
                 sys.stdout.buffer.flush()
 
     def answer(self, request: Json) -> Json:

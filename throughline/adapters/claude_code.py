@@ -13,7 +13,7 @@ from throughline.config import Settings, absolute, claude_code_dir
 from throughline.errors import SourceError, UsageError
 from throughline.files import read_bytes
 from throughline.model import Json
-from throughline.sources.entries import salvage
+from throughline.sources.entries import decode_leniently
 from throughline.sources.loose import section
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def answer(raw: bytes, settings: Settings, workspace: str, warn: Callable[[str],
 
 def _event(raw: bytes) -> Json:
     try:
-        event = section(salvage(raw)[0])
+        event = section(decode_leniently(raw))
     except ValueError:
         event = {}
     if not all(type(event.get(name)) is str for name in ("hook_event_name", "session_id")):

@@ -3,15 +3,12 @@
 import signal
 import sys
 import time
-from contextlib import suppress
 from queue import Empty, Queue
 from threading import Event, Thread
 
-import orjson
-
 from throughline.model import Json
 from throughline.operations.recording import Recording
-from throughline.sources.entries import salvage
+from throughline.sources.entries import decode_leniently
 
 _TICK_SECONDS = 0.5
 _READ_AHEAD = 8  # lines; the plugin holds the rest, and bounds it
@@ -50,8 +47,8 @@ def _read(lines: Queue[bytes]) -> None:
 
 def _decoded(line: bytes) -> Json | None:
     """JavaScript writes half a surrogate pair as it is, and a gateway that is killed leaves half a line."""
-    for decode in (orjson.loads, lambda data: salvage(data)[0]):
-        with suppress(ValueError):
-            found = decode(line)
-            return found if isinstance(found, dict) and isinstance(found.get("caller"), dict) else None
-    return None
+    try:
+        found = decode_leniently(line)
+    except ValueError:
+        return None
+    return found if isinstance(found, dict) and isinstance(found.get("caller"), dict) else None

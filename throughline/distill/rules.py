@@ -82,7 +82,7 @@ class Rules:
         rest = session_keys.split(key)[1]
         if session_keys.is_incognito(key):
             return "incognito"
-        if session_keys.is_channel_chat(key) or rest.startswith("cron:"):  # a job may well be called verify-backups
+        if rest.startswith("cron:") or session_keys.is_channel_chat(key):  # a job may well be called verify-backups
             return ""
         patterns = self.sections["probes"]
         found = [

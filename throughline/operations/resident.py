@@ -47,7 +47,9 @@ class Resident:
             installation = Installation.find(settings.state_dir)
             named = {agent: self._named.get(agent_id(agent))} if agent else self._named
             agents = choose_agents(installation, named)
-            plan = Plan.before_answer(settings)._replace(mirror=agent is None)  # no turn waits for a tick
+            plan = Plan.before_answer(settings)
+            # No turn waits for a tick, and a tick keeps no store open.
+            plan = plan._replace(mirror=True) if agent is None else plan._replace(lender=self._stores.store)
         except ThroughlineError as error:
             report = AgentReport(agent or "throughline")
             report.fail(str(error), error.exit_code)

@@ -83,7 +83,7 @@ def _run_agent(installation: Installation, agent: str, path: str | None, plan: P
         AgentCapture(installation, workspace, plan, report, send, partial(send, _Batch(agent, workspace.path))).run()
     if workspace and not plan.dry_run and not report.notices:
         with _reported(report):
-            report.stored = drain(workspace, plan.settings, wait=plan.patient) if plan.drain else 0
+            report.stored = drain(workspace, plan.settings, wait=plan.patient, lender=plan.lender) if plan.drain else 0
         if plan.drain and plan.mirror:
             with _reported(report):
                 _follow_native_files(workspace, report)

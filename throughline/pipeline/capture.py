@@ -10,6 +10,7 @@ from typing import NamedTuple
 from throughline import times
 from throughline.config import Settings
 from throughline.files import locked
+from throughline.pipeline.consolidate import Lender
 from throughline.pipeline.cursors import STATE_FILE, CaptureState, Cursor, Settled
 from throughline.pipeline.inbox import Inbox
 from throughline.pipeline.reports import AgentReport, SessionReport
@@ -31,6 +32,7 @@ class Plan(NamedTuple):
     drain: bool = False
     patient: bool = True  # the drain waits for another that is under way
     mirror: bool = True  # after the drain, follow OpenClaw's native memory, if that is mirrored
+    lender: Lender | None = None
 
     @classmethod
     def before_answer(cls, settings: Settings) -> "Plan":

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from throughline import times
@@ -18,15 +18,16 @@ from throughline.workspace import Workspace
 if TYPE_CHECKING:
     from throughline.store import Store
 
+Lender = Callable[[Workspace], "Store"]  # gives a store that stays open, as a long-lived process has
 LOCK = "drain.lock"
 _BATCHES_PER_COMMIT = 20
 
 
-def drain(workspace: Workspace, settings: Settings, *, wait: bool) -> int:
+def drain(workspace: Workspace, settings: Settings, *, wait: bool, lender: Lender | None = None) -> int:
     """Return the number of new memories."""
     if not Inbox(workspace).batches() and _model(workspace, settings) == workspace.manifest.get("semantic_model", ""):
         return 0
-    with sole_writer(workspace, wait=wait) as store:
+    with sole_writer(workspace, wait=wait, lender=lender) as store:
         stored = file_inbox(workspace, store)
         _embed(workspace, _model(workspace, settings), store)
     return stored
@@ -59,11 +60,14 @@ def consolidate(workspace: Workspace, settings: Settings) -> dict[str, int]:
 
 
 @contextmanager
-def sole_writer(workspace: Workspace, *, wait: bool) -> Iterator[Store]:
+def sole_writer(workspace: Workspace, *, wait: bool, lender: Lender | None = None) -> Iterator[Store]:
     from throughline.store import open_store
 
     busy = None if wait else "another drain is under way, and this one leaves the work to it"
-    with locked(workspace.file(LOCK), busy=busy), closing(open_store(workspace)) as store:
+    with (
+        locked(workspace.file(LOCK), busy=busy),
+        nullcontext(lender(workspace)) if lender else closing(open_store(workspace)) as store,
+    ):
         yield store
 
 

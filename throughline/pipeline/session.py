@@ -9,7 +9,7 @@ from throughline.model import Call, Reply
 from throughline.pipeline.cursors import Cursor
 from throughline.pipeline.intake import Intake
 from throughline.pipeline.reports import SessionReport
-from throughline.sources.entries import message_of, salvage
+from throughline.sources.entries import decode_leniently, message_of
 from throughline.sources.messages import WRONG_SHAPE, Messages, header_of, line_at, mark_of
 from throughline.sources.transcript import Line, Mark, Transcript
 from throughline.sources.turns import TurnReader
@@ -145,5 +145,5 @@ def listen_again(transcript: Transcript, marks: Iterable[Mark], overheard: Overh
     for mark in marks:
         if (raw := line_at(transcript, mark)) is None:
             return False
-        overheard.listen(message_of(salvage(raw)[0]) or {"role": ""})
+        overheard.listen(message_of(decode_leniently(raw)) or {"role": ""})
     return True

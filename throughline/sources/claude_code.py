@@ -8,7 +8,7 @@ import orjson
 from xxhash import xxh3_64_hexdigest
 
 from throughline.model import Json
-from throughline.sources.entries import blocks_of, decode, salvage, text_of
+from throughline.sources.entries import blocks_of, decode_leniently, text_of
 from throughline.sources.jsonl import SessionFolder, TranscriptFile
 from throughline.sources.loose import section
 from throughline.sources.messages import WRONG_SHAPE
@@ -59,23 +59,17 @@ class ClaudeCodeTranscript(TranscriptFile):
         start = max(0, os.path.getsize(self.path) - _TAIL - 6 * len(reply))
         for _, raw in reversed([*super().lines(start)]):
             try:
-                if (entry := _decoded(raw))["type"] == "assistant" and (text := text_of(entry["message"]["content"])):
+                entry = decode_leniently(raw)
+                if entry["type"] == "assistant" and (text := text_of(entry["message"]["content"])):
                     return "".join(text.split()) in "".join(reply.split())
             except WRONG_SHAPE:
                 continue  # cut by the start of the tail, or half written
         return False
 
 
-def _decoded(raw: bytes) -> Any:
-    try:
-        return decode(raw)
-    except ValueError:
-        return salvage(raw)[0]
-
-
 def _translated(raw: bytes) -> list[bytes]:
     try:
-        entry = _decoded(raw)
+        entry = decode_leniently(raw)
     except WRONG_SHAPE:
         return [raw]  # its reader knows a half-written line from a damaged one
     try:

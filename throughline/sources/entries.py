@@ -39,6 +39,13 @@ def salvage(line: bytes) -> tuple[Any, bool]:
     return decode(mended), mended.count(mark) > line.count(mark)
 
 
+def decode_leniently(line: bytes) -> Any:
+    try:
+        return decode(line)
+    except ValueError:
+        return salvage(line)[0]
+
+
 def message_of(entry: Json) -> Json | None:
     message = entry.get("message")
     if type(message) is dict and "role" in message:

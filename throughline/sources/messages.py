@@ -8,7 +8,7 @@ from xxhash import xxh3_64_intdigest
 
 from throughline.errors import SourceError
 from throughline.model import Json
-from throughline.sources.entries import decode, message_of, salvage, time_of
+from throughline.sources.entries import decode, decode_leniently, message_of, salvage, time_of
 from throughline.sources.transcript import MAX_ENTRY_BYTES, OVERSIZED, Line, Mark, Transcript
 
 WRONG_SHAPE = (AttributeError, KeyError, TypeError, ValueError, RecursionError, MemoryError)
@@ -135,7 +135,7 @@ def line_at(transcript: Transcript, mark: Mark) -> bytes | None:
 def header_of(line: bytes) -> tuple[str, int]:
     """Return the session id that a first line gives, and the time of the fork if the session is one."""
     try:
-        header = salvage(line)[0]
+        header = decode_leniently(line)
         if header["type"] == "session":
             return str(header.get("id") or ""), time_of(header.get("timestamp")) if header.get("parentSession") else 0
     except WRONG_SHAPE:

@@ -24,7 +24,7 @@ class Syntax(NamedTuple):
     but_not: str
 
     def any_of(self, labels: frozenset[str]) -> str:
-        return f"({self.either.join(map(_token, labels)) or '_'})"
+        return f"({self.either.join(map(token_of, labels)) or '_'})"
 
     def match(self, selection: Selection, terms: Sequence[str] = ()) -> str:
         """Return nothing where there is no condition. Times are left to the caller."""
@@ -45,7 +45,7 @@ def indexed(placed: list[Placed]) -> Iterator[tuple[int, Memory, str | None, lis
         terms, flags, failed = analyse(memory)
         detail = orjson.dumps(memory.detail).decode() if memory.detail else None
         alike = (number >> THREAD_SHIFT, memory.type, memory.delivered_to, memory.mirror, detail, failed)
-        labels = known.get(alike) or known.setdefault(alike, " ".join(map(_token, labels_of(memory, failed))))
+        labels = known.get(alike) or known.setdefault(alike, " ".join(map(token_of, labels_of(memory, failed))))
         yield number & ~FLAGS | flags, memory, detail, terms, labels
 
 
@@ -64,6 +64,6 @@ def range_of(prefix: str) -> tuple[str, str]:
 
 
 @lru_cache(4096)
-def _token(label: str) -> str:
+def token_of(label: str) -> str:
     """No word of a text can take this form."""
     return f"_{label.encode(errors='replace').hex()}"

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import orjson
 
+from throughline import times
 from throughline.config import Settings, load_settings
 from throughline.model import Memory, View
 from throughline.store import numbering
@@ -11,7 +12,7 @@ from throughline.store.base import Selection
 from throughline.store.index import MAX_COMPLETIONS, Placed, Syntax, indexed, json_array, range_of, vocabulary_of
 from throughline.store.numbered import NumberedStore
 from throughline.store.numbering import ACTION, FLAGS, IN_THREAD, TURN_SHIFT, Thread
-from throughline.store.postgres_schema import PostgresSchema
+from throughline.store.postgres_schema import DUE_AT, IS_OPEN, PostgresSchema
 from throughline.store.retrying import retried
 from throughline.store.terms import INDEX_VERSION
 from throughline.workspace import Workspace
@@ -19,10 +20,9 @@ from throughline.workspace import Workspace
 _TSQUERY = Syntax("'", " & ", " | ", " & !")
 _NAMES = "ARRAY(SELECT json_array_elements_text(%s::json))"
 _NUMBERS = "string_to_array(%s, ',')::bigint[]"
-# PostgreSQL's JSON refuses a NUL, which a text may hold. Inside a text these quotes would be escaped.
-_DUE_AT = """nullif(rtrim(split_part(split_part(record, '"due_at":', 2), ',', 1), 'null}]'), '')::numeric"""
 # Every search reads the whole of GIN's list of pending entries, so it is merged once this many rows are in it.
 _MAX_PENDING = 50
+_LATELY = 2 * times.DAY
 
 
 def open_in(workspace: Workspace) -> "PostgresStore":
@@ -105,10 +105,11 @@ class PostgresStore(PostgresSchema, NumberedStore):
         return (_memory(record) for (record,) in rows)
 
     def overdue(self, view: View, now: int, limit: int) -> list[Memory]:
-        where, parameters = _where(Selection(view).with_any("is:open"))
-        # OFFSET 0 has the date read once, and only from commitments.
-        query = f"""SELECT record FROM (SELECT number, record, {_DUE_AT} AS due FROM memories {where} OFFSET 0) AS open
-            WHERE due BETWEEN 1 AND %s ORDER BY due DESC, number LIMIT %s"""
+        seen, parameters = IS_OPEN, []
+        if view.each_of:  # such a reader's few are found by their labels, and OFFSET 0 keeps the planner to that
+            seen, parameters = "words @@ %s::tsquery OFFSET 0", [_TSQUERY.match(Selection(view).with_any("is:open"))]
+        query = f"""SELECT record FROM (SELECT number, record FROM memories WHERE {seen}) AS open
+            WHERE {DUE_AT} BETWEEN 1 AND %s ORDER BY {DUE_AT} DESC, number LIMIT %s"""
         return [_memory(record) for (record,) in self._db.rows(query, *parameters, now - 1, limit)]
 
     def starting_with(self, prefix: str) -> list[Memory]:
@@ -219,7 +220,9 @@ def _where(selection: Selection) -> tuple[str, list[object]]:
     where = "WHERE number BETWEEN %s AND %s AND at BETWEEN %s AND %s"
     bounds = [*numbering.numbers_between(selection.since, selection.until), selection.since, selection.until]
     match = _TSQUERY.match(selection)
-    return (f"{where} AND words @@ %s::tsquery", [*bounds, match]) if match else (where, [*bounds])
+    # GIN reads a label's whole list, whatever the period. Called as a function, the match cannot use it.
+    test = "ts_match_vq(words, %s::tsquery)" if times.now() - selection.since < _LATELY else "words @@ %s::tsquery"
+    return (f"{where} AND {test}", [*bounds, match]) if match else (where, [*bounds])
 
 
 def _record(memory: Memory) -> str:

@@ -8,12 +8,16 @@ from xxhash import xxh64_hexdigest
 
 from throughline.config import Settings
 from throughline.errors import ThroughlineError, UsageError
+from throughline.store.index import token_of
 from throughline.store.numbering import IN_THREAD
 from throughline.store.postgres_connection import Connection
 from throughline.store.retrying import retried
 from throughline.store.terms import INDEX_VERSION
 from throughline.workspace import Workspace
 
+# PostgreSQL's JSON refuses a NUL, which a text may hold. Inside a text these quotes would be escaped.
+DUE_AT = """substring(record FROM '"due_at":([0-9]{1,18})')::bigint"""
+IS_OPEN = f"words @@ '{token_of('is:open')}'::tsquery"
 _PREFIX = "throughline_"
 _LONGEST_NAME = 63
 # A schema of version N is brought up to date by the steps after the Nth.
@@ -41,6 +45,7 @@ _MIGRATIONS = (
     ALTER TABLE occurrences ALTER record SET STATISTICS 0;
     ALTER TABLE vocabulary ALTER term SET STATISTICS 0;
     ALTER TABLE vectors ALTER vector SET STATISTICS 0""",
+    f"CREATE INDEX open_by_due_date ON memories (({DUE_AT}) DESC, number) WHERE {IS_OPEN}",
 )
 _WITH_TEXT = ("memories", "threads", "occurrences", "vocabulary", "vectors")
 _UPKEEP = f"""DELETE FROM occurrences o WHERE NOT EXISTS (SELECT FROM memories WHERE id = o.memory);

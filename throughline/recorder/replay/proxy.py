@@ -15,7 +15,7 @@ import orjson
 from throughline import times
 from throughline.model import Json
 from throughline.recorder.replay.player import Player
-from throughline.sources.entries import salvage, text_of
+from throughline.sources.entries import decode_leniently, text_of
 from throughline.sources.loose import items, section
 
 STAND_IN, CANARY = "replay_answer", "replay_canary"
@@ -128,7 +128,7 @@ def serving(proxy: Proxy) -> Iterator[str]:
             if not secrets.compare_digest(self.path[: len(prefix)].encode(), prefix.encode()):
                 self.send_error(404)
                 return
-            body = salvage(self.rfile.read(int(self.headers.get("Content-Length", 0))))[0]
+            body = decode_leniently(self.rfile.read(int(self.headers.get("Content-Length", 0))))
             with one_at_a_time:
                 response = proxy.respond(self.path.removeprefix(prefix), body)
             with suppress(ConnectionError):
