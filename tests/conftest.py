@@ -128,6 +128,6 @@ def as_if_many_sessions(monkeypatch):
     """With a handful of sessions, cursors move out of the state file and listings leave the unchanged out."""
     monkeypatch.setattr("throughline.pipeline.cursors._MOST_AT_HAND", 1)
     monkeypatch.setattr("throughline.pipeline.cursors._LEFT_AT_HAND", 1)
-    monkeypatch.setattr("throughline.sources.transcript.NEWEST", 1)
-    monkeypatch.setattr("throughline.sources.jsonl.NEWEST", 1)
+    for module in ("transcript", "jsonl", "database"):
+        monkeypatch.setattr(f"throughline.sources.{module}.NEWEST", 1)
     monkeypatch.setattr("throughline.sources.jsonl._LIKELY_TO_GROW", 2)

@@ -25,7 +25,7 @@ def set_time(session, at):
 def listings(monkeypatch):
     made = []
     real = AgentSource.transcripts
-    monkeypatch.setattr(AgentSource, "transcripts", lambda source, marks: made.append(source) or real(source, marks))
+    monkeypatch.setattr(AgentSource, "transcripts", lambda *given: made.append(given) or real(*given))
     return made
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime
 
 import pytest
 from xxhash import xxh3_64_hexdigest
@@ -33,15 +34,55 @@ def kept_names(cli):
     return names | set(json.loads((workspace / STATE_FILE).read_bytes())["cursors"])
 
 
-def test_a_new_turn_lists_and_rewrites_only_a_few(cli, state, monkeypatch):
-    sessions, real, listed = fill(cli, state), AgentSource.transcripts, []
-    monkeypatch.setattr(AgentSource, "transcripts", lambda *given: listed.append(real(*given)) or listed[-1])
+@pytest.fixture
+def listed(monkeypatch):
+    real, made = AgentSource.transcripts, []
+    monkeypatch.setattr(AgentSource, "transcripts", lambda *given: made.append(real(*given)) or made[-1])
+    return made
+
+
+def test_a_new_turn_lists_and_rewrites_only_a_few(cli, state, listed):
+    sessions = fill(cli, state)
     older = (cli.workspaces / "main" / OLDER_CURSORS).read_bytes()
     sessions[-1].turn(VAN)
     assert captured(cli) == [sessions[-1].id]
-    assert len(listed[0].transcripts) < SESSIONS / 3
+    assert len(listed[-1].transcripts) < SESSIONS / 3
     assert (cli.workspaces / "main" / STATE_FILE).stat().st_size < 10_000
     assert (cli.workspaces / "main" / OLDER_CURSORS).read_bytes() == older
+
+
+@pytest.mark.parametrize("how", ["archive", "freeze"])
+def test_old_archives_are_left_out_and_a_new_one_of_any_date_is_not(cli, rows, listed, freezer, how):
+    *old, live = fill(cli, rows)
+    for session in old[2:]:
+        freezer.tick(1)
+        getattr(session, how)()
+    cli("backfill")
+    today = datetime.now(UTC)
+    for session, date in ((old[0], today), (old[1], datetime(2001, 1, 1, tzinfo=UTC))):
+        session.turn(f"The van of {session.id} is booked.")
+        freezer.move_to(date)
+        getattr(session, how)()
+        freezer.move_to(today)
+        assert captured(cli) == [session.id]
+    live.turn(VAN)
+    assert captured(cli) == [live.id]
+    assert len(listed[-1].transcripts) < SESSIONS / 2
+
+
+def test_a_transcript_that_keeps_failing_is_tried_each_time_and_slows_no_run(cli, files, listed):
+    broken = files.session("broken", session_id="broken").turn(VAN)
+    content = broken.path.read_bytes()
+    broken.path.write_bytes(b'{"kind": "unknown"}\n')
+    os.utime(broken.path, (1e9, 1e9))
+    sessions = [files.session(f"s{number}").turn(f"Invoice {number} is paid.") for number in range(SESSIONS)]
+    cli("backfill", code=1)
+    for _ in range(2):
+        sessions[-1].turn("The lease is signed.")
+        assert "broken.jsonl" in cli("run", code=1).stderr
+        assert len(listed[-1].transcripts) < SESSIONS / 3
+    broken.path.write_bytes(content)
+    assert captured(cli) == ["broken"]
 
 
 @pytest.mark.parametrize("which", [0, 50, SESSIONS - 1])

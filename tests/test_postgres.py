@@ -10,6 +10,8 @@ import pytest
 
 from tests.postgres_server import PASSWORD, ROLE
 from tests.states import DAY, State, now
+from throughline.config import load_settings
+from throughline.operations.resident import Resident
 from throughline.pipeline.filing import Filing
 from throughline.store import open_store
 from throughline.workspace import Workspace
@@ -107,6 +109,19 @@ def test_a_turn_does_not_wait_for_the_server(cli, files, server, monkeypatch):
     request = {"id": 1, "hook": "prompt", "caller": {"sessionKey": "agent:main:main"}, "message": "van"}
     answer, _ = cli.process("bridge", stdin=-1).communicate(json.dumps(request) + "\n", timeout=60)
     assert "cannot reach PostgreSQL" in json.loads(answer)["error"]
+
+
+@pytest.mark.parametrize("store", ["postgres", "sqlite"])
+def test_a_resident_process_does_not_drain_a_new_workspace_into_the_old_store(cli, files, server, database, store):
+    files.session().turn(VAN).turn(DISK)
+    cli("run")
+    cli("forget", "--matching", "van", "--yes")
+    with closing(Resident(load_settings(), {}, lambda report: None)) as resident:
+        resident.library("main", None)
+        (cli.workspaces / "main").rename(cli.home / "away")
+        resident.settings = resident.settings._replace(store=store)
+        resident.catch_up("main")
+    assert server.sql(database, "SELECT count(*) FROM throughline_main.memories") == [(1,)]
 
 
 def test_gateways_share_a_memory_only_under_one_key(cli, files, monkeypatch):

@@ -146,6 +146,27 @@ def test_forgetting_while_active_needs_no_mirror_and_refuses_a_copy_that_it_cann
         assert site.cli.recall("lease")
 
 
+def test_forget_names_a_damaged_copy_that_it_could_not_search(site):
+    site.control("install")
+    site.cli("forget", "--matching", "Okafor", "--yes")
+    site.control("activate")
+    copy = site.copy_of("MEMORY.md")
+    copy.write_bytes(copy.read_bytes() + b"x")
+    assert (
+        f"{copy}, is missing or altered, so it was not searched"
+        in site.cli("forget", "--matching", "Okafor", "--yes").stderr
+    )
+
+
+def test_forgetting_beside_a_damaged_snapshot_leaves_the_mirror_whole(site):
+    site.control("install")
+    site.control("activate")
+    (site.workspace / "control/snapshot.json").write_text("x")
+    site.cli("remember", "The van is booked.")
+    site.cli("forget", "--matching", "van is booked", "--yes")
+    assert b"Okafor" in (site.workspace / MIRROR).read_bytes()
+
+
 def test_text_that_only_the_evidence_holds_can_be_forgotten(site):
     site.activate()
     (site.workspace / "control/snapshot.json").write_text("{")

@@ -65,6 +65,12 @@ class NativeCopies:
             notes |= notes_of(self._workspace, path, read_bytes(place), int(os.path.getmtime(place) * 1000))
         return list(notes.values())
 
+    def unsearched(self) -> str:
+        """Say which frozen copies are damaged, and so may hold anything."""
+        faults = self._shadow.snapshot.faults() if self._shadow and self._shadow.is_frozen else {}
+        remedy = "restore it from a backup and repeat the command, or delete it"
+        return f"{_listed(faults.values())}, so it was not searched and may hold the text: {remedy}" if faults else ""
+
     def require_erasable(self, memories: Sequence[Memory]) -> None:
         """A damaged copy cannot be blanked, and may still hold the text."""
         if self._shadow and self._shadow.is_frozen and (paths := _sources(memories)):
@@ -86,7 +92,8 @@ class NativeCopies:
                     live += (citation(note.facts) for note in mirror.get(ids))
                 with mirror.transaction():
                     mirror.remove(ids)
-                    mirror.take(shadow.snapshot, mirror.behind(shadow.snapshot), store.retired)
+                    if not shadow.snapshot.damaged:  # it would pass for an empty one
+                        mirror.take(shadow.snapshot, mirror.behind(shadow.snapshot), store.retired)
                 mirror.tidy(erase=True)
             if blanked:
                 adoption.adopt(shadow)  # what is left of a long paragraph may be cut differently

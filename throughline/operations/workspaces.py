@@ -21,7 +21,9 @@ def existing_workspaces(settings: Settings, path: str | None, agent: str | None)
         known = workspaces_in(settings.home, settings)
         found = [workspace for workspace in known if agent in (None, workspace.agent)]
         if not known:
-            raise UsageError(f"there is no memory in {settings.home} yet: run `throughline backfill`, or give -w")
+            raise UsageError(
+                f"there is no memory in {settings.home} yet: run `throughline setup` or `backfill`, or give -w"
+            )
         if not found:
             names = ", ".join(sorted({workspace.agent for workspace in known}))
             raise UsageError(f"there is no memory of agent {agent} in {settings.home}: choose from {names}")

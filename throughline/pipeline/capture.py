@@ -20,6 +20,7 @@ from throughline.sources.transcript import Transcript
 from throughline.workspace import Workspace
 
 LOCK = "capture.lock"
+_MOST_LEFT = 500  # unread transcripts that are remembered by name; with more, the bookmarks stay where they were
 
 
 class Plan(NamedTuple):
@@ -106,7 +107,7 @@ class AgentCapture:
             settled = None
         if settled and fingerprint and fingerprint == settled.fingerprint:
             return
-        found = source.transcripts(settled and settled.bookmarks)
+        found = source.transcripts(settled.bookmarks, set(settled.left)) if settled else source.transcripts()
         for problem in found.problems:
             self._report.fail(problem)
         due = self._due(found.transcripts, state)
@@ -114,9 +115,11 @@ class AgentCapture:
             self._read(due, found, state)
         if self._plan.dry_run:
             return
-        if not (found.problems or state.changed(due, self._horizon)):
+        left = [transcript.name for transcript in state.changed(due, self._horizon)]
+        if len(left) <= _MOST_LEFT:
             listed_at = settled.listed_at if settled and not found.complete else now
-            state.settled = Settled(self._horizon, fingerprint, found.bookmarks, listed_at)
+            whole = "" if left or found.problems else fingerprint
+            state.settled = Settled(self._horizon, whole, found.bookmarks, listed_at, left)
         if found.complete and not found.problems:
             state.keep_only(found.transcripts)
         state.save()

@@ -41,12 +41,13 @@ class Cursor(NamedTuple):
 
 
 class Settled(NamedTuple):
-    """The last state of the transcripts in which all of them had been read."""
+    """A state of the transcripts in which all of them had been read, but for a few."""
 
     horizon: int
-    fingerprint: str
+    fingerprint: str  # empty if any was left
     bookmarks: Json  # from which the source can list only what has changed
     listed_at: int  # when it last listed everything
+    left: Sequence[str] = ()
 
     def serves(self, horizon: int, now: int) -> bool:
         return horizon == self.horizon and 0 <= now - self.listed_at < _LIST_ALL_EVERY

@@ -27,17 +27,17 @@ class OpenStores:
     """Keeps stores, and their vectors, open from one reader to the next."""
 
     def __init__(self) -> None:
-        self._stores: dict[str, tuple[int, Store]] = {}
+        self._stores: dict[str, tuple[object, Store]] = {}
         self._meanings: dict[tuple[Store, str], Meanings] = {}
 
     def store(self, workspace: Workspace) -> Store:
         path = workspace.store_path
-        if path in self._stores and self._stores[path][0] != _inode(path):
-            self._stores.pop(path)[1].close()  # it has been restored or rebuilt
+        if path in self._stores and self._stores[path][0] != _identity(workspace):
+            self._stores.pop(path)[1].close()  # it has been restored, rebuilt or replaced
             self._meanings.clear()
         if path not in self._stores:
             store = open_store(workspace)
-            self._stores[path] = (_inode(path), store)
+            self._stores[path] = (_identity(workspace), store)
         return self._stores[path][1]
 
     def meanings(self, store: Store, model: str) -> Meanings:
@@ -94,5 +94,7 @@ class Shelf:
         return meanings.reranked if rerank and not parse(query, now).period else meanings.vectors
 
 
-def _inode(path: str) -> int:
-    return os.stat(path).st_ino if os.path.exists(path) else 0
+def _identity(workspace: Workspace) -> object:
+    """A server's store has no file here, so only the manifest shows that another workspace has taken its place."""
+    path, manifest = workspace.store_path, workspace.manifest
+    return manifest["store"], manifest["key_check"], os.path.exists(path) and os.stat(path).st_ino

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Collection
 from contextlib import closing
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,8 +11,8 @@ from throughline.errors import SourceError
 from throughline.model import Json
 from throughline.sources.database_files import settled_stamp_of
 from throughline.sources.installation import Installation
-from throughline.sources.jsonl import SessionFolder, digest_of
-from throughline.sources.transcript import Transcript
+from throughline.sources.jsonl import SessionFolder
+from throughline.sources.transcript import Transcript, digest_of
 
 if TYPE_CHECKING:
     from throughline.sources.database import AgentDatabase
@@ -41,21 +42,24 @@ class AgentSource:
             return ""
         return digest_of((stamps, [folder.survey.files for folder in self._folders]))
 
-    def transcripts(self, bookmarks: Json | None = None) -> Found:
-        """Given the bookmarks of an earlier listing, leave out most of what has not changed since."""
-        bookmarks, problems = bookmarks or {}, list(self._problems)
-        parts = {folder.index_path: folder.transcripts(bookmarks.get(folder.index_path)) for folder in self._folders}
+    def transcripts(self, bookmarks: Json | None = None, also: Collection[str] = ()) -> Found:
+        """Given an earlier listing's bookmarks, leave out most of what is unchanged and not named in `also`."""
+        marks, problems = bookmarks or {}, list(self._problems)
+        parts = {one.index_path: one.transcripts(marks.get(one.index_path), also) for one in self._folders}
         if self._database_paths and not self._databases:
             from throughline.sources.database import AgentDatabase
 
             self._databases = [AgentDatabase(path, self._folders[-1].path) for path in self._database_paths]
         for database in self._databases:
+            # The database's copy of an archive comes last and wins: it also knows the session's key and its chats.
+            wanted = [*also, *(one.name for part in parts.values() for one in part.transcripts)] if marks else []
             try:
-                parts[database.path] = part = database.transcripts(bookmarks.get(database.path))
-                part.transcripts.extend(database.archives())
+                parts[database.path] = database.live_sessions(marks.get(database.path), also)
+                for table in database.archive_tables:
+                    key = f"{database.path} {table}"
+                    parts[key] = database.archives(table, marks.get(key), wanted)
             except SourceError as error:
                 problems.append(str(error))
-        # The database's copy of an archive comes last and wins: it also knows the session's key and its chats.
         by_name = {one.name: one for part in parts.values() for one in part.transcripts}
         marked = {path: part.bookmark for path, part in parts.items() if part.bookmark}
         return Found(list(by_name.values()), problems, marked, all(part.complete for part in parts.values()))

@@ -1,5 +1,6 @@
 """List the transcripts in an agent's SQLite database, and look up what it knows of their sessions."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -12,9 +13,11 @@ from throughline.sources.database_files import stamp_of
 from throughline.sources.database_transcripts import ArchiveBlob, ColdArchive, EventRows
 from throughline.sources.readonly import ReadOnlyDatabase
 from throughline.sources.transcript import (
+    NEWEST,
     Listing,
     Part,
     Transcript,
+    digest_of,
     newest_of,
 )
 
@@ -29,6 +32,11 @@ _EVERY_SESSION = """WITH RECURSIVE ids(id) AS (
     SELECT min(session_id) FROM transcript_events UNION ALL
     SELECT (SELECT min(session_id) FROM transcript_events WHERE session_id > id) FROM ids WHERE id NOT NULL)"""
 _THOSE_SESSIONS = "WITH ids(id) AS (SELECT value FROM json_each(?))"
+# The class of each table's rows, the column of their time, any further columns, and how a name leads to a row.
+_ARCHIVES = {
+    "session_transcript_cold_archives": (ColdArchive, "archived_at", "", "session_id IN (SELECT substr(value, 6) {})"),
+    "session_transcript_archives": (ArchiveBlob, "created_at", ", session_key", "archive_name IN (SELECT value {})"),
+}
 
 
 class AgentDatabase(ReadOnlyDatabase):
@@ -50,8 +58,12 @@ class AgentDatabase(ReadOnlyDatabase):
         """The table with a row for each session id."""
         return "sessions" if "session_windows" not in self.tables and "sessions" in self.tables else "session_windows"
 
-    def transcripts(self, bookmark: list[Any] | None) -> Part:
-        """List the sessions that have live rows. A bookmark is the table's end, and the newest sessions."""
+    @property
+    def archive_tables(self) -> list[str]:
+        return [table for table in _ARCHIVES if table in self.tables]
+
+    def live_sessions(self, bookmark: list[Any] | None, also: Iterable[str]) -> Part:
+        """A bookmark is the table's end, and the newest sessions."""
         if "transcript_events" not in self.tables:
             version = self.rows("PRAGMA user_version")[0][0]
             if version > _LAST_SCHEMA_WITHOUT_TRANSCRIPTS or any(
@@ -64,21 +76,28 @@ class AgentDatabase(ReadOnlyDatabase):
         end = self._end()  # first, so that what is written meanwhile is listed again
         changed = self._changed_between(bookmark[0], end) if bookmark and end else None
         if bookmark and changed is not None:
-            listed = self._last_rows(_THOSE_SESSIONS, orjson.dumps(sorted({*changed, *bookmark[1]})).decode())
+            sessions = {*changed, *bookmark[1], *(name.removeprefix("rows:") for name in also)}
+            listed = self._last_rows(_THOSE_SESSIONS, orjson.dumps(sorted(sessions)).decode())
         else:
             listed = self._last_rows(_EVERY_SESSION)
         return Part(listed, end and [end, [one.session for one in newest_of(listed)]], changed is None)
 
-    def archives(self) -> list[Transcript]:
-        found: list[Transcript] = []
-        for table, sort, columns in (
-            ("session_transcript_cold_archives", ColdArchive, "archived_at"),
-            ("session_transcript_archives", ArchiveBlob, "created_at, session_key"),
-        ):
-            if table in self.tables:
-                rows = self.rows(f"SELECT session_id, generation, archive_name, {columns} FROM {table}")
-                found += [sort(self, *row) for row in rows]
-        return found
+    def archives(self, table: str, bookmark: list[Any] | None, also: list[str]) -> Part:
+        """A bookmark is a time, and a digest of the archives from before it."""
+        sort, at, further, named = _ARCHIVES[table]
+        select = f"SELECT session_id, generation, archive_name, {at}{further} FROM {table}"
+
+        def marked(before: int) -> list[Any]:
+            query = f"SELECT group_concat(session_id || generation || {at}) FROM {table} WHERE {at} < ?"
+            return [before, digest_of(self.rows(query, before))]
+
+        if bookmark and bookmark == marked(bookmark[0]):
+            query = f"{select} WHERE {at} >= ? UNION {select} WHERE {named.format('FROM json_each(?)')}"
+            rows = self.rows(query, bookmark[0], orjson.dumps(also).decode())
+            return Part([sort(self, *row) for row in rows], bookmark, False)
+        newest = self.rows(f"SELECT {at} FROM {table} ORDER BY {at} DESC LIMIT 1 OFFSET ?", NEWEST)
+        bookmark = marked(newest[0][0]) if newest else None  # first, so that what is written meanwhile is listed again
+        return Part([sort(self, *row) for row in self.rows(select)], bookmark, True)
 
     def _last_rows(self, sessions: str, *parameters: object) -> list[Transcript]:
         generation = f"(SELECT generation FROM {_REWRITES} WHERE session_id = id)" if _REWRITES in self.tables else "''"

@@ -1,14 +1,12 @@
 """Transcripts in files: live, archived or compressed, with or without a sessions.json."""
 
-import marshal
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import IO, Any, NamedTuple
 
 import orjson
-from xxhash import xxh3_128_hexdigest
 
 from throughline.errors import SourceError
 from throughline.files import read_bytes
@@ -21,6 +19,7 @@ from throughline.sources.transcript import (
     Listing,
     Part,
     Transcript,
+    digest_of,
     read_lines,
     unpacked_lines,
 )
@@ -73,12 +72,13 @@ class SessionFolder:
                 else:
                     files.append((name, status.st_ino, status.st_size, status.st_mtime_ns))
 
-    def transcripts(self, bookmark: list[Any] | None) -> Part:
+    def transcripts(self, bookmark: list[Any] | None, also: Collection[str]) -> Part:
         """A bookmark is a time, and a digest of the files that were last written before it."""
         files = self.survey.files
-        newer = [file for file in files if file[3] >= bookmark[0]] if bookmark else []
-        if bookmark and len(newer) >= NEWEST and bookmark == self._bookmark(bookmark[0]):
-            return Part([TranscriptFile(self, *file) for file in newer], bookmark, len(newer) == len(files))
+        if bookmark and bookmark == self._bookmark(since := bookmark[0]):
+            newer = [TranscriptFile(self, *file) for file in files if file[3] >= since or file[0] in also]
+            if len(newer) >= NEWEST:
+                return Part(newer, bookmark, len(newer) == len(files))
         written = sorted(file[3] for file in files)[-_LIKELY_TO_GROW:]
         return Part(
             [TranscriptFile(self, *file) for file in files], self._bookmark(written[0]) if files else None, True
@@ -206,10 +206,6 @@ class TranscriptStream(Transcript):
 
     def locate(self, position: int | None = None) -> str:
         return self.name if position is None else f"{self.name} line {position}"
-
-
-def digest_of(value: Any) -> str:
-    return xxh3_128_hexdigest(marshal.dumps(value, 2))  # version 2 writes equal values as equal bytes
 
 
 def _is_transcript(name: str) -> bool:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import io
+import marshal
 import os
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from math import inf
 from operator import attrgetter
 from types import ModuleType
 from typing import IO, Any, NamedTuple
+
+from xxhash import xxh3_128_hexdigest
 
 from throughline.errors import SourceError
 from throughline.model import Address
@@ -34,9 +37,9 @@ class Listing(NamedTuple):
 
 
 class Part(NamedTuple):
-    """What one folder or database has listed."""
+    """What one folder or table has listed."""
 
-    transcripts: list[Transcript]
+    transcripts: Sequence[Transcript]
     bookmark: list[Any] | None  # given this, the next listing may leave out what has not changed
     complete: bool
 
@@ -83,6 +86,10 @@ class Transcript(ABC):
     def chat(self, reference: str) -> tuple[Address, bool] | None:
         """Resolve a message's conversationRef to its address, and whether that is a group."""
         return None
+
+
+def digest_of(value: Any) -> str:
+    return xxh3_128_hexdigest(marshal.dumps(value, 2))  # version 2 writes equal values as equal bytes
 
 
 def newest_of(transcripts: Iterable[Transcript]) -> list[Transcript]:

@@ -57,7 +57,7 @@ class Forgetting:
                 Chain(self._workspace).add("memory.forgotten", ids=sorted(ids), subjects=len(found.subjects))
             in_files = native.erase(found.memories, store, request.matching)
             store.tidy(erase=True)
-        return self._finish(found.memories, found.runs, found.caveat, in_files)
+        return self._finish(found.memories, found.runs, found.caveat, in_files, native.unsearched())
 
     def mask_secrets(self, *, apply: bool) -> Erasure:
         """Mask what the present rules find. The memories are returned masked."""
