@@ -119,7 +119,7 @@ def test_a_resident_process_does_not_drain_a_new_workspace_into_the_old_store(cl
     with closing(Resident(load_settings(), {}, lambda report: None)) as resident:
         resident.library("main", None)
         (cli.workspaces / "main").rename(cli.home / "away")
-        resident.settings = resident.settings._replace(store=store)
+        resident.settings = resident.settings._replace(store=store, key_file="")
         resident.catch_up("main")
     assert server.sql(database, "SELECT count(*) FROM throughline_main.memories") == [(1,)]
 
