@@ -111,17 +111,15 @@ class AgentCapture:
         for problem in found.problems:
             self._report.fail(problem)
         due = self._due(found.transcripts, state)
-        if due or new_config:
-            self._read(due, found, state)
+        if found.complete and not found.problems:
+            state.keep_only(found.transcripts)
+        left = self._read(due, found, state) if due or new_config else []
         if self._plan.dry_run:
             return
-        left = [transcript.name for transcript in state.changed(due, self._horizon)]
         if len(left) <= _MOST_LEFT:
             listed_at = settled.listed_at if settled and not found.complete else now
             whole = "" if left or found.problems else fingerprint
             state.settled = Settled(self._horizon, whole, found.bookmarks, listed_at, left)
-        if found.complete and not found.problems:
-            state.keep_only(found.transcripts)
         state.save()
 
     def _due(self, transcripts: list[Transcript], state: CaptureState) -> list[Transcript]:
@@ -137,7 +135,7 @@ class AgentCapture:
             due = [transcript for transcript in due if transcript.modified >= self._horizon]
         return _in_turn(due, state.waiting)
 
-    def _read(self, due: list[Transcript], found: Found, state: CaptureState) -> None:
+    def _read(self, due: list[Transcript], found: Found, state: CaptureState) -> list[str]:
         from throughline.pipeline.intake import Intake
         from throughline.pipeline.reading import Reading
 
@@ -145,9 +143,10 @@ class AgentCapture:
         with closing(Intake(self._workspace, report.agent, self._installation, plan.settings, plan.dry_run)) as intake:
             reading = Reading(intake, state, report, self._on_session, self._on_batch)
             reading.recall_secrets(found.transcripts)
-            reading.read(due, self._horizon, plan.max_sessions, plan.max_messages)
+            left = reading.read(due, self._horizon, plan.max_sessions, plan.max_messages)
         if not plan.dry_run:
             self._workspace.record(config_changed=self._installation.config_changed)
+        return left
 
 
 def _is_placed(cursor: Cursor | None) -> bool:

@@ -28,6 +28,7 @@ class Reading:
         self._intake, self._state, self._report, self._on_batch = intake, state, report, on_batch
         self._on_session = on_session
         self._after_mirrors: dict[str, Cursor] = {}  # saved only once their mirrors are in the inbox
+        self._unfinished: list[str] = []
         self._held: list[SessionReport] = []
 
     def recall_secrets(self, listed: list[Transcript]) -> None:
@@ -41,8 +42,8 @@ class Reading:
                     continue  # reported when the transcript itself is due
         self._intake.share(overheard)
 
-    def read(self, due: list[Transcript], horizon: int, max_sessions: int | None, budget: int | None) -> None:
-        """The caller saves the cursors afterwards."""
+    def read(self, due: list[Transcript], horizon: int, max_sessions: int | None, budget: int | None) -> list[str]:
+        """Return the names of those that still have something unread. The caller saves the cursors."""
         intake, state, report = self._intake, self._state, self._report
         if not intake.dry_run:
             intake.on_batch = self._checkpoint
@@ -64,6 +65,7 @@ class Reading:
         state.waiting = sorted(unread, key=lambda name: waited.get(name, len(waited))) + cut_short
         report.waiting = len(state.waiting)
         self._finish()
+        return self._unfinished + unread
 
     def _read_one(self, transcript: Transcript, horizon: int, budget: int | None) -> SessionReport:
         intake, state = self._intake, self._state
@@ -74,11 +76,14 @@ class Reading:
         held = intake.mirrors_held
         try:
             cursor = SessionCapture(intake, transcript, before or Cursor(), session).read(horizon, budget)
+            if cursor.unfinished:
+                self._unfinished.append(transcript.name)
             if intake.mirrors_held == held:
                 state.put(transcript.name, cursor)
             else:
                 self._after_mirrors[transcript.name] = cursor
         except SourceError as error:
+            self._unfinished.append(transcript.name)
             session.failure = str(error)
             session.messages = 0  # it will be read again, and must not use up every run's budget
         self._report.count(session)
