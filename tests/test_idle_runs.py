@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 
 from throughline.config import load_settings
+from throughline.operations import running
 from throughline.operations.resident import Resident
 from throughline.pipeline import intake
 from throughline.pipeline.cursors import STATE_FILE
@@ -79,7 +80,9 @@ def test_a_damaged_cursor_is_noticed_though_no_file_has_changed(cli, files, list
     assert len(listings) == 2
 
 
-def test_a_backfill_counts_what_it_stores_while_it_still_captures(cli, state, monkeypatch):
+@pytest.mark.parametrize("cores", [1, 2, 8])
+def test_a_backfill_counts_what_it_stores_while_it_still_captures(cli, state, monkeypatch, cores):
+    monkeypatch.setattr(running, "_CORES", cores)
     monkeypatch.setattr(intake, "_BATCH", 7)
     for agent in ("main", "sales", "support"):
         session = state.session(agent=agent)

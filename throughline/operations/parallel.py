@@ -13,7 +13,7 @@ from typing import Any
 from throughline.errors import ThroughlineError
 
 Job = Callable[[Callable[[Any], None]], None]  # given the function to report with
-_GATHERING = 0.01  # seconds for which reports are gathered, as sending each costs more than a small session does
+_GATHERING = 0.05  # seconds for which reports are gathered, as sending each costs more than a small session does
 
 
 def side_by_side(jobs: Sequence[Job], workers: int) -> Iterator[Any]:

@@ -18,6 +18,7 @@ from throughline.sources.installation import Installation, agent_id
 from throughline.workspace import Workspace
 
 Tell = Callable[[SessionReport | AgentReport], None]
+_CORES = os.cpu_count() or 1
 _WORKERS = 2  # a backfill runs beside the gateway, and each worker takes about 30 MB
 
 
@@ -39,7 +40,7 @@ def choose_agents(installation: Installation, named: Mapping[str, str | None]) -
 def run_agents(installation: Installation, agents: Mapping[str, str | None], plan: Plan, tell: Tell) -> None:
     """Tell each session's report as it is made, and then its agent's."""
     jobs = [partial(_run_agent, installation, agent, path, plan) for agent, path in agents.items()]
-    if plan.backfill and (os.cpu_count() or 1) > 1:
+    if plan.backfill and _CORES > 1:
         _run_in_children(jobs, plan, tell)
     else:
         for job in jobs:
@@ -57,18 +58,19 @@ _Send = Callable[[SessionReport | AgentReport | _Batch], None]
 
 
 def _run_in_children(jobs: Sequence[Callable[[_Send], None]], plan: Plan, tell: Tell) -> None:
-    """This process drains while its children capture, which leaves them little to drain at the end."""
+    """Whenever a core is free, this process drains while its children capture, and leaves them little to drain."""
     from throughline.operations.parallel import side_by_side
 
     import_module("throughline.pipeline.session")  # once, rather than in each child
     stored: Counter[str] = Counter()
-    helps = plan.drain
+    helps, unfinished = plan.drain, len(jobs)
     for event in side_by_side(jobs, _WORKERS):
         if isinstance(event, AgentReport):
             event.stored += stored[event.agent]
+            unfinished -= 1
         if not isinstance(event, _Batch):
             tell(event)
-        elif helps:
+        elif helps and min(unfinished, _WORKERS) < _CORES:
             try:
                 stored[event.agent] += drain(Workspace(event.workspace, plan.settings), plan.settings, wait=False)
             except (ThroughlineError, OSError) as error:  # the agent's own drain tries again, and reports

@@ -15,7 +15,7 @@ DUE_AT = "json_extract(detail, '$.due_at')"
 IS_OPEN = "type = 'commitment' AND json_extract(detail, '$.status') = 'open'"
 _WAIT_SECONDS = 60
 _SPARE_PAGES = 64
-_READING_KIB, _WRITING_KIB = 2000, 48_000  # of cache; ids are random, so a large drain writes all over their index
+_READING_KIB, _WRITING_KIB = 2000, 16_000  # of cache; ids are random, so a large drain writes all over their index
 # A store of version N is brought up to date by the steps after the Nth.
 _MIGRATIONS = (
     (
