@@ -10,6 +10,7 @@ from throughline.model import Json
 from throughline.words import is_unspaced, words_of
 
 _LINE_LENGTH = 600  # a longer paragraph is kept in several lines
+_LABEL_REACH = 40  # characters; copying all that comes before each line of a huge paragraph would be quadratic
 _SENTENCE_END = re.compile(r"[.!?…。！？](?:(?<=[。！？])(?![」』）。！？])|(?<!\bNo\.)(?= +[^a-z ]))")
 
 KeyLine = tuple[str, str, str]  # place in the message, headings, text
@@ -46,7 +47,8 @@ class KeyLines:
                 last = narration and line == parts[-1].line and form == "prose"
                 runs = self._runs(passage, dropped, listed=form == "item", under=bool(context), last=last)
                 for place, run in reversed(runs):
-                    kept.append((f"{line}.{place}", _with_label(context, passage[:place]) if place else context, run))
+                    label = _with_label(context, passage[: min(place, _LABEL_REACH)]) if place else context
+                    kept.append((f"{line}.{place}", label, run))
                     covered.update(headings)
         return kept[::-1], dropped
 
