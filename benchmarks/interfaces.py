@@ -153,6 +153,6 @@ def _bridge(site, caller):
             answer = orjson.loads(send(orjson.dumps({"id": 0, "hook": hook, "caller": caller, **fields})))
             if "error" in answer:
                 raise RuntimeError(answer["error"])
-            return answer.get("text")
+            return answer["result" if hook.startswith("slot_") else "text"]
 
         yield call

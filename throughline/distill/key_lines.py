@@ -47,7 +47,7 @@ class KeyLines:
                 last = narration and line == parts[-1].line and form == "prose"
                 runs = self._runs(passage, dropped, listed=form == "item", under=bool(context), last=last)
                 for place, run in reversed(runs):
-                    label = _with_label(context, passage[: min(place, _LABEL_REACH)]) if place else context
+                    label = _with_label(context, passage[: min(place, _LABEL_REACH)])
                     kept.append((f"{line}.{place}", label, run))
                     covered.update(headings)
         return kept[::-1], dropped

@@ -61,7 +61,7 @@ def _run_in_children(jobs: Sequence[Callable[[_Send], None]], plan: Plan, tell: 
     """Whenever a core is free, this process drains while its children capture, and leaves them little to drain."""
     from throughline.operations.parallel import side_by_side
 
-    import_module("throughline.pipeline.session")  # once, rather than in each child
+    import_module("throughline.pipeline.reading")  # once, rather than in each child
     stored: Counter[str] = Counter()
     helps, unfinished = plan.drain, len(jobs)
     for event in side_by_side(jobs, _WORKERS):

@@ -47,7 +47,7 @@ class Settled(NamedTuple):
     fingerprint: str  # empty if any was left
     bookmarks: Json  # from which the source can list only what has changed
     listed_at: int  # when it last listed everything
-    left: Sequence[str] = ()
+    left: Sequence[str]  # the names of those few
 
     def serves(self, horizon: int, now: int) -> bool:
         return horizon == self.horizon and 0 <= now - self.listed_at < _LIST_ALL_EVERY
@@ -87,7 +87,10 @@ class CaptureState:
         saved = self._cursors.get(name)
         if saved is None and self._has_older and (saved := self._older.get(name)) and (self._rewound or not saved[0]):
             saved = _rewound(saved)
-        return Cursor._make([*saved[:10], Place(*saved[10]), *saved[11:]]) if saved else None
+        if not saved:
+            return None
+        cursor = Cursor(*saved)
+        return cursor._replace(place=Place(*cursor.place))
 
     def put(self, name: str, cursor: Cursor) -> None:
         self._cursors.pop(name, None)

@@ -34,8 +34,18 @@ _EVERY_SESSION = """WITH RECURSIVE ids(id) AS (
 _THOSE_SESSIONS = "WITH ids(id) AS (SELECT value FROM json_each(?))"
 # The class of each table's rows, the column of their time, any further columns, and how a name leads to a row.
 _ARCHIVES = {
-    "session_transcript_cold_archives": (ColdArchive, "archived_at", "", "session_id IN (SELECT substr(value, 6) {})"),
-    "session_transcript_archives": (ArchiveBlob, "created_at", ", session_key", "archive_name IN (SELECT value {})"),
+    "session_transcript_cold_archives": (
+        ColdArchive,
+        "archived_at",
+        "",
+        "session_id IN (SELECT substr(value, length('cold:') + 1) FROM json_each(?))",
+    ),
+    "session_transcript_archives": (
+        ArchiveBlob,
+        "created_at",
+        ", session_key",
+        "archive_name IN (SELECT value FROM json_each(?))",
+    ),
 }
 
 
@@ -92,7 +102,7 @@ class AgentDatabase(ReadOnlyDatabase):
             return [before, digest_of(self.rows(query, before))]
 
         if bookmark and bookmark == marked(bookmark[0]):
-            query = f"{select} WHERE {at} >= ? UNION {select} WHERE {named.format('FROM json_each(?)')}"
+            query = f"{select} WHERE {at} >= ? UNION {select} WHERE {named}"
             rows = self.rows(query, bookmark[0], orjson.dumps(also).decode())
             return Part([sort(self, *row) for row in rows], bookmark, False)
         newest = self.rows(f"SELECT {at} FROM {table} ORDER BY {at} DESC LIMIT 1 OFFSET ?", NEWEST)

@@ -60,7 +60,7 @@ class SessionFolder:
         for name in names:
             if (name.endswith(".jsonl") and name.count(".") == 1) or _is_transcript(name):
                 try:
-                    name.encode()
+                    name.encode()  # a cursor could not hold a name that fails this
                     status = os.stat(name, dir_fd=folder)
                 except FileNotFoundError:  # archived since the listing; the next run finds the new name
                     continue
@@ -115,7 +115,7 @@ class SessionFolder:
                     index[str(earlier)] = found
                 index[str(entry.get("sessionId") or "")] = found
                 if file := entry.get("sessionFile"):
-                    index[str(file).rpartition("/")[2]] = found
+                    index[os.path.basename(str(file))] = found
         return index
 
 
