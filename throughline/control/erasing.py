@@ -33,7 +33,7 @@ def twins_of(memories: Iterable[Memory], mirrored: list[Memory]) -> list[Memory]
 
 def left_unmasked(masked: Iterable[Memory]) -> str:
     """The files are the user's own text, which a restore must give back whatever a rule takes for a secret."""
-    places = [citation(memory.detail) for memory in masked if memory.detail and "source" in memory.detail]
+    places = [citation(memory.facts) for memory in masked if "source" in memory.facts]
     remedy = "`forget` those passages to erase them there"
     return f"the copies of the native files are not masked, at {_listed(places)}: {remedy}" if places else ""
 

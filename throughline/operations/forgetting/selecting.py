@@ -14,6 +14,7 @@ from throughline.recall.readers import roster_of
 from throughline.recorder import erasing
 from throughline.recorder.archive import Archive
 from throughline.store import Selection, Store
+from throughline.words import encodable
 from throughline.workspace import Workspace
 
 _ALL = Selection(access.EVERYTHING)
@@ -163,7 +164,7 @@ def _spellings(person: str) -> set[Address]:
 
 def _typed(argument: str) -> str:
     """A store cannot be asked for what is not UTF-8."""
-    return argument.strip().encode(errors="replace").decode()
+    return encodable(argument.strip())
 
 
 def _meets(memory: Memory, conditions: list[set[str]]) -> bool:
